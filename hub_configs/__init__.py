@@ -1,0 +1,1 @@
+"""Recipes, the model card template and the starter checkpoint."""

@@ -1,0 +1,1 @@
+"""DHPV describes a photo in a paragraph."""

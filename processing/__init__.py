@@ -1,0 +1,1 @@
+"""Photos to regions, text to sentences and ids, files to datasets."""

@@ -1,0 +1,1 @@
+"""Caption tokenization, n-gram metrics and their `evaluate` modules."""

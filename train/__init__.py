@@ -1,0 +1,1 @@
+"""Training: the stages, their rewards and the one loop that runs them."""
