@@ -1,1 +1,34 @@
-"""DHPV describes a photo in a paragraph."""
+"""Describe a photo in a paragraph with the Densely Supervised Hierarchical Policy-Value network."""
+
+from importlib import import_module
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .configuration_dhpv import DHPVConfig
+    from .modeling_dhpv import DHPVModel
+    from .processing.paragraphs import load_paragraphs
+    from .processing.processing_dhpv import DHPVProcessor
+    from .scoring import metric_path
+
+__all__ = ["STARTER", "DHPVConfig", "DHPVModel", "DHPVProcessor", "load_paragraphs", "metric_path"]
+
+STARTER = str(files("dhpv.hub_configs") / "starter")
+
+_MODULES = {
+    "DHPVConfig": ".configuration_dhpv",
+    "DHPVModel": ".modeling_dhpv",
+    "DHPVProcessor": ".processing.processing_dhpv",
+    "load_paragraphs": ".processing.paragraphs",
+    "metric_path": ".scoring",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

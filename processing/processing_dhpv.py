@@ -1,0 +1,192 @@
+"""The processor: photos to regions, paragraphs to ids, and ids back to paragraphs."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from transformers import BatchFeature, PreTrainedTokenizerFast, ProcessorMixin
+from transformers.utils import to_py_obj
+
+from .regions import RegionEncoder
+from .text import is_word, join_tokens, split_sentences
+from .text_vocabulary import (
+    BOS_ID,
+    FULL_STOP_ID,
+    PAD_ID,
+    RESERVED_TOKENS,
+    UNKNOWN_ID,
+    build_tokenizer,
+    frequent_tokens,
+)
+
+IGNORED_LABEL = -100
+
+
+class DHPVProcessor(ProcessorMixin):
+    """Prepares photos and text for `DHPVModel`, and reads what it writes.
+
+    Args:
+        tokenizer: the lower-case vocabulary.
+        region_settings: the arguments of the `RegionEncoder`, or None for a model trained on imported features.
+        spellings: the words that keep capitals inside a sentence, such as "I", "TV" and "London".
+    """
+
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerFast,
+        region_settings: dict[str, Any] | None = None,
+        spellings: Sequence[str] = (),
+    ) -> None:
+        super().__init__(tokenizer)
+        self.region_settings = region_settings
+        self.spellings = list(spellings)
+
+    @classmethod
+    def from_paragraphs(
+        cls,
+        paragraphs: Iterable[str],
+        region_settings: dict[str, Any] | None,
+        min_count: int = 5,
+        max_size: int | None = None,
+    ) -> Self:
+        """Learn the vocabulary of `paragraphs`. `max_size` counts the four reserved tokens too."""
+        if max_size is not None and max_size <= len(RESERVED_TOKENS):
+            raise ValueError(f"A vocabulary of {max_size} tokens has no room for a word.")
+        tokens = [*RESERVED_TOKENS, *frequent_tokens(paragraphs, min_count)][:max_size]
+        if not any(map(is_word, tokens[len(RESERVED_TOKENS) :])):
+            raise ValueError(f"No word occurs {min_count} times in the text: lower the minimum count or add text.")
+        return cls._from_tokens(tokens, region_settings)
+
+    def with_words_from(self, paragraphs: Iterable[str], min_count: int = 5) -> Self:
+        """A processor that also knows the frequent words of `paragraphs`. Every old id keeps its meaning."""
+        new_tokens = [token for token in frequent_tokens(paragraphs, min_count) if token.lower() not in self._ids]
+        return self._from_tokens([*self.tokens, *new_tokens], self.region_settings)
+
+    @classmethod
+    def _from_tokens(cls, tokens: list[str], region_settings: dict[str, Any] | None) -> Self:
+        return cls(build_tokenizer(tokens), region_settings, [token for token in tokens if token != token.lower()])
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return self.tokenizer.get_vocab()
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        """Each id's token, spelt as inside a sentence."""
+        spellings = {spelling.lower(): spelling for spelling in self.spellings}
+        return [spellings.get(token, token) for token in sorted(self._ids, key=self._ids.__getitem__)]
+
+    @property
+    def punctuation_ids(self) -> list[int]:
+        """The tokens that are no word and cannot open a sentence: the full stop, other marks and the possessive."""
+        return [index for index, token in enumerate(self.tokens) if index >= FULL_STOP_ID and not is_word(token)]
+
+    @cached_property
+    def _vocabulary_digest(self) -> str:
+        return hashlib.sha256(json.dumps(self._ids, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def fingerprint(self) -> int:
+        """Names the vocabulary and the feature settings, so that a model can refuse another model's processor."""
+        identity = json.dumps([self._vocabulary_digest, self.region_settings], sort_keys=True)
+        return int(hashlib.sha256(identity.encode()).hexdigest()[:13], 16)  # 52 bits survive any JSON reader
+
+    @cached_property
+    def region_encoder(self) -> RegionEncoder:
+        if self.region_settings is None:
+            raise ValueError("This model was trained on imported region features, so it cannot take a photo.")
+        return RegionEncoder(**self.region_settings)
+
+    @property
+    def model_input_names(self) -> list[str]:
+        return ["region_features", "region_mask", "region_boxes", "input_ids", "labels", "processor_fingerprint"]
+
+    def encode_sentences(self, paragraphs: Iterable[str]) -> list[list[list[int]]]:
+        """The ids of each sentence of each paragraph. Every sentence ends with the full stop's id."""
+        return [
+            [
+                [*(self._ids.get(token.lower(), UNKNOWN_ID) for token in sentence), FULL_STOP_ID]
+                for sentence in split_sentences(paragraph)
+            ]
+            for paragraph in paragraphs
+        ]
+
+    def __call__(  # type: ignore[override]
+        self,
+        images: Any = None,
+        text: str | Sequence[str] | None = None,
+        return_tensors: str | None = "pt",
+        padding: bool | str = True,
+        device: str | torch.device | None = None,
+    ) -> BatchFeature:
+        """Prepare a batch for the model's `forward` or `generate`.
+
+        Args:
+            images: a photo or a list of photos, each a path, a URL, bytes or a PIL image.
+            text: a paragraph for each photo: the target of `forward`, or the opening sentences of `generate`.
+            return_tensors: "pt" or "np".
+            padding: a batch is always padded to its longest paragraph, and nothing else is accepted.
+            device: where the vision network runs.
+        """
+        if padding not in (True, "longest"):
+            raise ValueError(f"padding={padding!r} is not supported: a batch is padded to its longest paragraph.")
+        photos, paragraphs = _as_list(images), _as_list(text)
+        if not photos and not paragraphs:
+            raise ValueError("The processor needs at least one photo or paragraph.")
+        if photos and paragraphs and len(photos) != len(paragraphs):
+            raise ValueError(f"Give one text for each photo: got {len(paragraphs)} for {len(photos)}.")
+
+        inputs = {"processor_fingerprint": torch.full((len(photos or paragraphs),), self.fingerprint)}
+        if photos:
+            inputs |= self._encode_photos(photos, device)
+        if paragraphs:
+            inputs |= self._encode_paragraphs(paragraphs)
+        return BatchFeature(inputs, tensor_type=return_tensors)
+
+    def _encode_photos(self, photos: list[Any], device: str | torch.device | None) -> dict[str, torch.Tensor]:
+        features, boxes = self.region_encoder.encode(photos, device=device)
+        return {
+            "region_features": features.float(),
+            "region_mask": torch.ones(features.shape[:2], dtype=torch.bool),
+            "region_boxes": boxes,
+        }
+
+    def _encode_paragraphs(self, paragraphs: list[str]) -> dict[str, torch.Tensor]:
+        rows = [
+            torch.tensor([index for sentence in sentences for index in sentence], dtype=torch.long)
+            for sentences in self.encode_sentences(paragraphs)
+        ]
+        input_ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PAD_ID)
+        return {"input_ids": input_ids, "labels": input_ids.masked_fill(input_ids == PAD_ID, IGNORED_LABEL)}
+
+    def decode(self, token_ids: Any, skip_special_tokens: bool = True, **kwargs: Any) -> str:  # type: ignore[override]
+        """One paragraph's ids as ordinary text. A word outside the vocabulary always shows, as `<unk>`."""
+        kwargs.pop("clean_up_tokenization_spaces", None)  # the spacing is already ordinary
+        if kwargs:
+            raise TypeError(f"decode() got unexpected arguments: {', '.join(kwargs)}.")
+        skipped = (IGNORED_LABEL, PAD_ID, BOS_ID) if skip_special_tokens else (IGNORED_LABEL,)
+        ids = [index for index in to_py_obj(token_ids) if index not in skipped]
+        if not all(0 <= index < len(self.tokens) for index in ids):
+            raise ValueError(f"These ids are not from this processor's vocabulary of {len(self.tokens)} tokens.")
+        return join_tokens(self.tokens[index] for index in ids)
+
+    def batch_decode(self, sequences: Any, skip_special_tokens: bool = True, **kwargs: Any) -> list[str]:  # type: ignore[override]
+        """Each row of ids as a paragraph."""
+        return [self.decode(row, skip_special_tokens, **kwargs) for row in to_py_obj(sequences)]
+
+    def post_process_image_text_to_text(
+        self, generated_outputs: Any, skip_special_tokens: bool = True, **kwargs: Any
+    ) -> list[str]:
+        return self.batch_decode(generated_outputs, skip_special_tokens, **kwargs)
+
+
+def _as_list(items: Any) -> list[Any]:
+    if items is None:
+        return []
+    return list(items) if isinstance(items, Sequence) and not isinstance(items, str | bytes) else [items]
+
+
+DHPVProcessor.register_for_auto_class("AutoProcessor")

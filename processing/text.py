@@ -1,0 +1,125 @@
+"""Paragraphs to sentences of tokens, and tokens back to ordinary English."""
+
+import unicodedata
+from collections.abc import Iterable
+
+import regex
+
+UNKNOWN = "<unk>"
+FULL_STOP = "."
+
+# A capital after these is no sign of a new sentence: "Mr. Smith", "St. Louis".
+BEFORE_NAMES = ("mr.", "mrs.", "ms.", "dr.", "prof.", "st.", "mt.", "vs.", "e.g.", "i.e.")
+ABBREVIATIONS = (*BEFORE_NAMES, "ave.", "blvd.", "rd.", "co.", "inc.", "ltd.", "jr.", "sr.", "etc.", "ft.", "approx.")
+USUAL_OPENER = regex.compile(
+    "(?:a|an|the|this|that|these|those|there|it|its|he|his|she|her|they|their|we|you|one|two|three|four|some|several"
+    "|many|both|all|another|also|in|on|at|to|above|below|behind|beside|under|near|next)(?:'.+)?"
+)
+
+END_MARKS = frozenset("!?。！？؟।")
+STOPS = END_MARKS | {FULL_STOP, "…"}
+OPENING_MARKS = frozenset("“‘([{«$#£€¿¡")
+CLOSING_MARKS = frozenset("”')]}»")
+PAUSES = frozenset(",;:，、،")
+ATTACHED_LEFT = STOPS | CLOSING_MARKS | PAUSES | {"'s", "%", "°"}
+PLAIN_QUOTES = {"“": '"', "”": '"', "‘": "'"}
+
+# Applied in order. A quote's side is settled here, from its neighbours, so that a token alone tells how to space it.
+REPLACEMENTS = (
+    ("[\ufeff\u200b\u00ad]", ""),
+    ("[’‘`]", "'"),
+    ('["“]', "”"),
+    (r"(?<![^\s(\[])”(?=\S)", "“"),
+    (r"(?<![^\s(\[“])'(?![sS]\b)(?=\w)", "‘"),
+)
+
+_LETTER = "[\\p{L}\\p{M}\\p{N}\u200c\u200d]"
+_JOINER = rf"(?:[-&/_]|'(?!s(?!{_LETTER}))|(?<=\d)[.,:](?=\d)|\.(?=(?:com|org|net)\b))"
+_TOKEN_FORMS = (
+    UNKNOWN,
+    r"\p{L}(?:\.\p{L})+(?![\p{L}\p{N}])\.?",  # t.v., U.S.A.
+    *(abbreviation.replace(".", r"\.") for abbreviation in ABBREVIATIONS),
+    r"no\.(?= ?\d)",
+    rf"(?:https?://|www\.)\S*{_LETTER}",
+    rf"(?:it|he|she|that|there|here|what|who|where|let)?'s(?!{_LETTER})",  # a contraction, or the possessive alone
+    rf"{_LETTER}+(?:{_JOINER}{_LETTER}+)*",
+    r"\S",
+)
+# The checkpoint's tokenizer runs this pattern too, so it keeps to the syntax that Oniguruma shares with `regex`.
+TOKEN_PATTERN = f"(?i:{'|'.join(_TOKEN_FORMS)})"
+
+_TOKEN = regex.compile(TOKEN_PATTERN)
+_REPLACEMENTS = [(regex.compile(pattern), replacement) for pattern, replacement in REPLACEMENTS]
+
+
+def is_word(token: str) -> bool:
+    return token == UNKNOWN or token[0].isalnum()
+
+
+def split_tokens(text: str) -> list[str]:
+    """The words and marks of `text`, in the letter case that they were written in."""
+    text = unicodedata.normalize("NFC", text)
+    for pattern, replacement in _REPLACEMENTS:
+        text = pattern.sub(replacement, text)
+    return _TOKEN.findall(text)
+
+
+def split_sentences(paragraph: str) -> list[list[str]]:
+    """Each sentence's tokens without its full stop; "!" and "?" stay. A sentence without a word is dropped."""
+    tokens = split_tokens(paragraph)
+    sentences: list[list[str]] = [[]]
+    ended = False
+    for position, token in enumerate(tokens):
+        if ended and token not in STOPS and token not in CLOSING_MARKS:
+            ended = False
+            is_quotation_inside_sentence = tokens[position - 1] in CLOSING_MARKS and token.islower()
+            if not is_quotation_inside_sentence and token not in PAUSES:
+                sentences.append([])
+        sentence = sentences[-1]
+        following = next((later for later in tokens[position + 1 : position + 3] if later not in CLOSING_MARKS), "")
+        if token == FULL_STOP and sentence and _is_initial(sentence[-1], following):
+            sentence[-1] += FULL_STOP
+        elif token in STOPS:
+            if token in END_MARKS:
+                sentence.append(token)
+            ended = True
+        else:
+            sentence.append(token)
+            ended = ended or (token.endswith(FULL_STOP) and _abbreviation_ends_sentence(token, following))
+    return [sentence for sentence in sentences if any(map(is_word, sentence))]
+
+
+def _is_initial(token: str, following: str) -> bool:
+    return len(token) == 1 and token.isupper() and following[:1].isupper() and not _is_usual_opener(following)
+
+
+def _abbreviation_ends_sentence(abbreviation: str, following: str) -> bool:
+    may_precede_name = abbreviation[0].isupper() or abbreviation in BEFORE_NAMES
+    return following[:1].isupper() and (_is_usual_opener(following) or not may_precede_name)
+
+
+def _is_usual_opener(word: str) -> bool:
+    return USUAL_OPENER.fullmatch(word.lower()) is not None
+
+
+def join_tokens(tokens: Iterable[str]) -> str:
+    """Ordinary text from tokens in which a full stop closes each sentence. More tokens only ever add to its end."""
+    pieces: list[str] = []
+    needs_capital, needs_space, has_end_mark = True, False, False
+    for token in tokens:
+        if token == FULL_STOP:
+            if not has_end_mark:
+                pieces.append(FULL_STOP)
+            needs_capital, needs_space, has_end_mark = True, True, False
+            continue
+        if needs_space and token not in ATTACHED_LEFT:
+            pieces.append(" ")
+        if needs_capital and is_word(token):
+            needs_capital = False
+            if token.islower():  # "iPhone" keeps its spelling
+                token = token[0].title() + token[1:]
+        pieces.append(PLAIN_QUOTES.get(token, token))
+        needs_space = token not in OPENING_MARKS
+        if token not in CLOSING_MARKS:
+            has_end_mark = token in END_MARKS or token.endswith(FULL_STOP)
+    return "".join(pieces)

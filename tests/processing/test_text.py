@@ -1,0 +1,95 @@
+import json
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dhpv.processing.text import is_word, join_tokens, split_sentences, split_tokens
+
+
+def rewrite(paragraph):
+    return join_tokens(token for sentence in split_sentences(paragraph) for token in [*sentence, "."])
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("a well-worn t-shirt - red", "a well-worn t-shirt - red"),
+        ("It's the man's dog, isn't it?", "It's the man 's dog , isn't it ?"),
+        ("the man’s and the zebras' legs", "the man 's and the zebras ' legs"),
+        ("O'Shea's at 3 o'clock", "O'Shea 's at 3 o'clock"),
+        ("Mr. Lee paid $3.5 at 11:40, for 1,000", "Mr. Lee paid $ 3.5 at 11:40 , for 1,000"),
+        ("it says \"STOP\" and 'go'", "it says “ STOP ” and ‘ go '"),
+        ("AT&T's black/white t.v.", "AT&T 's black/white t.v."),
+        ("see http://www.example.org/a.", "see http://www.example.org/a ."),
+        ("\ufeffcafe\u0301 Москва हिन्दी 東京", "café Москва हिन्दी 東京"),
+    ],
+)
+def test_tokens(text, tokens):
+    assert split_tokens(text) == tokens.split()
+
+
+@pytest.mark.parametrize(
+    ("paragraph", "sentences"),
+    [
+        ("Mr. Smith is in St. Louis. He is 3.5 ft. away.", ["Mr. Smith is in St. Louis", "He is 3.5 ft. away"]),
+        ("The sky is blue.A man walks.it rains", ["The sky is blue", "A man walks", "it rains"]),
+        ("This is Main St. The road is wet.", ["This is Main St.", "The road is wet"]),
+        ("A t.v. is by the t.v. Posters hang.", ["A t.v. is by the t.v.", "Posters hang"]),
+        ("A U.S. Navy jet. It is No. 6.", ["A U.S. Navy jet", "It is No. 6"]),
+        ("Michael J. Fox holds an X. The end.", ["Michael J. Fox holds an X", "The end"]),
+        ('It says "Stop." A car waits.', ["It says “ Stop ”", "A car waits"]),
+        ('It says "Stop!" in red. Why? Look!', ["It says “ Stop ! ” in red", "Why ?", "Look !"]),
+        ("One... . Two\r\nlines.\n\nThree", ["One", "Two lines", "Three"]),
+        ("He is 3. 5 dogs run.", ["He is 3", "5 dogs run"]),
+        (" ... !", []),
+        ("", []),
+    ],
+)
+def test_sentences(paragraph, sentences):
+    assert split_sentences(paragraph) == [sentence.split() for sentence in sentences]
+
+
+@pytest.mark.parametrize(
+    "paragraph",
+    [
+        "The man's dog, a collie (maybe), costs $3.50; it's 50% grey. Is it his? Yes!",
+        'The sign says "Stop!" The zebras\' legs are by the t.v. "Open" is on a door.',
+        'It is on "21st St." There is a bus.',
+        "Él come en el café. Москва большая. 東京です。",
+    ],
+)
+def test_ordinary_text_comes_back_as_it_was(paragraph):
+    assert rewrite(paragraph) == paragraph
+
+
+def test_sentences_get_a_capital_unless_the_word_has_its_own():
+    assert rewrite("über all. iPhones ring") == "Über all. iPhones ring."
+    assert join_tokens(["“", "go", "”", "it", "says", "."]) == '"Go" it says.'
+
+
+TEXT = st.text(alphabet="aAsStv .!?,'\"()-3é東\n", max_size=40)
+
+
+@settings(derandomize=True, max_examples=300, database=None, deadline=None)
+@given(TEXT.filter(lambda text: "'s" not in text.lower()))  # a possessive alone is no sentence
+def test_no_letter_is_lost_and_no_sentence_is_empty(paragraph):
+    assert re.findall(r"\w", rewrite(paragraph).lower()) == re.findall(r"\w", paragraph.lower())
+    assert all(any(map(is_word, sentence)) for sentence in split_sentences(paragraph))
+
+
+@settings(derandomize=True, max_examples=100, database=None, deadline=None)
+@given(TEXT)
+def test_more_tokens_only_extend_the_text_so_it_can_be_streamed(paragraph):
+    tokens = split_tokens(paragraph)
+    assert all(join_tokens(tokens).startswith(join_tokens(tokens[:length])) for length in range(len(tokens)))
+
+
+def test_stanford_paragraphs_change_only_in_case_spacing_and_full_stops(shared_data):
+    rows = json.loads((shared_data / "stanford/paragraphs_v1.json").read_text(encoding="utf-8"))
+
+    def essence(text):
+        return re.sub(r"[\s.]", "", text.lower().replace("`", "'"))
+
+    assert [row["paragraph"] for row in rows if essence(rewrite(row["paragraph"])) != essence(row["paragraph"])] == []
