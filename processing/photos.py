@@ -1,0 +1,168 @@
+"""Photos as they come, read into upright 8-bit RGB."""
+
+import io
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+Photo = str | os.PathLike[str] | bytes | Image.Image
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_PIXELS = 160_000_000
+MAX_DOWNLOAD_BYTES = 200_000_000
+DOWNLOAD_TIMEOUT_SECONDS = 30
+
+HEIC_SUFFIXES = {".heic", ".heif"}
+PHOTO_SUFFIXES = HEIC_SUFFIXES | {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"}
+# Named one by one because Pillow also opens PostScript, by running it.
+FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "JPEG2000"]
+FORMATS += ["AVIF"] if ".avif" in Image.registered_extensions() else []
+try:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+    FORMATS.append("HEIF")
+except ImportError:
+    pass
+
+
+class PhotoError(ValueError):
+    """A photo that cannot be used. The message names it and gives the cause."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(name, cause)
+        self.name, self.cause = name, cause
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.cause}"
+
+
+def is_url(photo: Photo) -> bool:
+    return isinstance(photo, str) and photo.lower().startswith(("http://", "https://"))
+
+
+def find_photos(folder: Path) -> list[Path]:
+    """Every photo below `folder`, sorted. Hidden files and folders, such as macOS's `._` copies, are passed over."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in PHOTO_SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not path.is_dir()
+    )
+
+
+def open_photo(photo: str | os.PathLike[str] | bytes) -> BinaryIO:
+    """The encoded bytes of a photo, as a file."""
+    if isinstance(photo, bytes):
+        return io.BytesIO(photo)
+    if is_url(photo):
+        return _download(str(photo))
+    try:
+        return Path(photo).open("rb")
+    except OSError as error:
+        raise PhotoError(str(photo), error.strerror or str(error)) from error
+
+
+def read_photo(photo: Photo) -> Image.Image:
+    """A path, URL, file's bytes or PIL image as a viewer shows it: upright, in RGB, with transparency on white."""
+    if not isinstance(photo, Photo):
+        raise TypeError(f"a photo is a path, a URL, a file's bytes or a PIL image, not {type(photo).__name__}")
+    name = str(photo) if isinstance(photo, str | os.PathLike) else getattr(photo, "filename", "") or "photo"
+    try:
+        if isinstance(photo, Image.Image):
+            return _decode(photo)
+        with open_photo(photo) as file:
+            if not file.read(1):
+                raise ValueError("the file is empty")
+            return _decode(Image.open(file, formats=FORMATS))
+    except PhotoError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise PhotoError(name, f"larger than the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    except UnidentifiedImageError as error:
+        needs_extra = Path(name).suffix.lower() in HEIC_SUFFIXES and "HEIF" not in FORMATS
+        cause = "HEIC needs `pip install pillow-heif`" if needs_extra else "not a photo in a known format"
+        raise PhotoError(name, cause) from error
+    except Exception as error:  # Pillow's decoders raise many types on a damaged file.
+        raise PhotoError(name, f"cannot be read: {' '.join(str(error).split()) or type(error).__name__}") from error
+
+
+def read_ahead(read: Callable[[Item], Result], items: Iterable[Item], depth: int = 8) -> Iterator[Result | PhotoError]:
+    """`read(item)` for each item in order, computed by threads at most `depth` items ahead of the caller.
+
+    A `PhotoError` is yielded in its item's place, so that one bad photo does not cost the others.
+    """
+
+    def attempt(item: Item) -> Result | PhotoError:
+        try:
+            return read(item)
+        except PhotoError as error:
+            return PhotoError(error.name, error.cause)  # without the traceback, which holds the pixels
+
+    pending: deque[Future[Result | PhotoError]] = deque()
+    pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
+    try:
+        for item in items:
+            pending.append(pool.submit(attempt, item))
+            if len(pending) > depth:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _download(url: str) -> BinaryIO:
+    from huggingface_hub.utils import httpx
+
+    too_large = PhotoError(url, f"larger than the download limit of {MAX_DOWNLOAD_BYTES // 10**6} MB")
+    body = io.BytesIO()
+    try:
+        with httpx.stream(
+            "GET", url, follow_redirects=True, timeout=DOWNLOAD_TIMEOUT_SECONDS, headers={"User-Agent": "dhpv"}
+        ) as response:
+            if not response.is_success:
+                raise PhotoError(url, f"HTTP {response.status_code} {response.reason_phrase}")
+            if int(response.headers.get("Content-Length", 0)) > MAX_DOWNLOAD_BYTES:
+                raise too_large
+            for chunk in response.iter_bytes():
+                body.write(chunk)
+                if body.tell() > MAX_DOWNLOAD_BYTES:
+                    raise too_large
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise PhotoError(url, f"cannot be downloaded: {error}") from error
+    body.seek(0)
+    return body
+
+
+def _decode(image: Image.Image) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    # At full size: JPEG's quicker reduced decoding would give a photo and its lossless copy different features.
+    image.load()
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        image = _to_eight_bits(image)
+    if image.has_transparency_data:
+        foreground = image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(foreground, mask=foreground)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Scale deep greyscale down. Pillow's own conversion clips it, which turns a 16-bit photo white."""
+    levels = np.nan_to_num(np.array(image, dtype=np.float32), copy=False)
+    brightest = float(levels.max())
+    white = next(level for level in (1, 255, 65535, brightest) if brightest <= level)
+    levels *= 255 / white
+    return Image.fromarray(levels.round(out=levels).clip(0, 255, out=levels).astype(np.uint8))
