@@ -1,0 +1,121 @@
+"""Frozen pretrained vision networks: pinning, loading and feeding them."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel, PreTrainedModel
+from transformers.image_processing_base import ImageProcessingMixin
+from transformers.utils import cached_file, extract_commit_hash
+from transformers.utils import logging as transformers_logging
+
+from .regions_pooling import box_means
+
+
+def pin_revision(name: str, revision: str | None) -> str:
+    """A revision whose weights cannot change: a Hub commit, or the digest of a local folder's files."""
+    if revision is not None and re.fullmatch("[0-9a-f]{40}", revision):
+        return revision
+    if Path(name).is_dir():
+        return _folder_digest(Path(name))
+    try:
+        return str(extract_commit_hash(cached_file(name, "config.json", revision=revision), None))
+    except (OSError, ValueError) as error:
+        raise OSError(f"{name}: no such folder, and the Hub did not give it: {str(error).splitlines()[0]}") from error
+
+
+def check_unchanged(name: str, revision: str) -> None:
+    if Path(name).is_dir() and _folder_digest(Path(name)) != revision:
+        raise ValueError(f"{name}: the network's files have changed since these region settings were made")
+
+
+def _folder_digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(folder.iterdir()):
+        if path.suffix in (".json", ".safetensors", ".bin"):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:40]
+
+
+@dataclass(frozen=True)
+class InputFormat:
+    """The pixels that a network takes. A photo is squashed to a square, not cropped, so that no part goes unseen."""
+
+    size: int
+    mean: list[float]
+    std: list[float]
+    resample: int = Image.Resampling.BILINEAR
+
+    @classmethod
+    def from_pretrained(cls, name: str, revision: str, size: int | None = None) -> "InputFormat":
+        saved, _ = ImageProcessingMixin.get_image_processor_dict(name, revision=revision)
+        if size is None:
+            shape = saved["crop_size"] if saved.get("do_center_crop") else saved.get("size", 224)
+            size = shape if isinstance(shape, int) else shape.get("height") or shape["shortest_edge"]
+        normalized = saved.get("do_normalize", True) and "image_mean" in saved
+        mean, std = (saved["image_mean"], saved["image_std"]) if normalized else ([0.0], [1.0])
+        return cls(size, mean, std, saved.get("resample", Image.Resampling.BILINEAR))
+
+    def pixels(self, image: Image.Image) -> Tensor:
+        """(1, 3, size, size). In numpy, because this runs in reader threads, where torch would start more threads."""
+        levels = np.asarray(image.resize((self.size, self.size), self.resample), dtype=np.float32)
+        values = (levels / 255 - np.float32(self.mean)) / np.float32(self.std)
+        return torch.from_numpy(values).permute(2, 0, 1)[None]
+
+
+class GridEncoder(nn.Module):
+    """A patch or convolutional network of transformers. A region is the mean of its last layer over the box."""
+
+    def __init__(self, name: str, revision: str, image_size: int | None) -> None:
+        super().__init__()
+        with _quiet_transformers():
+            config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+        config = getattr(config, "vision_config", config)
+        config.vision_use_head = False  # SigLIP's pooling head, whose output we do not use
+        if config.model_type == "vit_mae":
+            raise ValueError(f"{name}: a masked autoencoder shuffles its patches, so they cannot be pooled by place")
+        self.network = load_pretrained(AutoModel, name, revision, config=config)
+        if self.network.main_input_name != "pixel_values":
+            raise ValueError(f"{name}: not a vision network")
+        self.input_format = InputFormat.from_pretrained(name, revision, image_size)
+
+    def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:
+        hidden = self.network(pixel_values=pixels).last_hidden_state[0]
+        if hidden.ndim == 2:  # a square of patches, after any class and register tokens
+            side = math.isqrt(len(hidden))
+            hidden = hidden[-(side**2) :].T.unflatten(1, (side, side))
+        return box_means(hidden, boxes).flatten(1)
+
+
+def load_pretrained(model_class: Any, name: str, revision: str, **options: Any) -> PreTrainedModel:
+    """Load in float32, without the report on unused weights (a text tower, a classifier) but refusing missing ones."""
+    with _quiet_transformers():
+        network, report = model_class.from_pretrained(
+            name, revision=revision, dtype=torch.float32, output_loading_info=True, trust_remote_code=False, **options
+        )
+    missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
+    if missing:
+        raise ValueError(f"{name}: {len(missing)} of the network's weights are missing, such as {missing[0]}")
+    return network
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    verbosity = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()
+    hook = transformers_logging.set_tqdm_hook(lambda make, args, kwargs: make(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    finally:
+        transformers_logging.set_tqdm_hook(hook)
+        transformers_logging.set_verbosity(verbosity)
