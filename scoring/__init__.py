@@ -1,1 +1,30 @@
-"""Caption tokenization, n-gram metrics and their `evaluate` modules."""
+"""Caption metrics that equal pycocoevalcap's, need no Java (METEOR aside) and are fast enough to be rewards."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .inputs import METRICS
+
+if TYPE_CHECKING:
+    from .references import References
+    from .scores import score
+    from .tokenization import tokenize
+
+__all__ = ["References", "metric_path", "score", "tokenize"]
+
+# Loaded at first use, since most of them bring numba with them.
+_MODULES = {"References": "references", "score": "scores", "tokenize": "tokenization"}
+
+
+def metric_path(name: str) -> str:
+    """The folder that `evaluate.load` takes for "cider", "bleu", "rouge_l" or "meteor"."""
+    if name not in METRICS:
+        raise ValueError(f"unknown metric {name!r}: choose from {', '.join(METRICS)}")
+    return str(Path(__file__).parent / "metrics" / name)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
