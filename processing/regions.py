@@ -49,7 +49,7 @@ class RegionEncoder:
         boxes: str | Path = PYRAMID,
         boxes_revision: str | None = None,
         image_size: int | None = None,
-        detector_size: int = 448,
+        detector_size: int = 320,
     ) -> None:
         for key, size in {"image_size": image_size, "detector_size": detector_size}.items():
             if size is not None and not (isinstance(size, int) and 16 <= size <= 2048):
