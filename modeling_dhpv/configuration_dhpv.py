@@ -1,0 +1,68 @@
+"""The sizes and switches of a DHPV model."""
+
+from huggingface_hub.dataclasses import strict
+from transformers import PreTrainedConfig
+
+FORMAT_VERSION = 1
+
+
+@strict
+class DHPVConfig(PreTrainedConfig):
+    """The defaults are the paper's architecture.
+
+    Args:
+        vocab_size: Number of tokens. Ids 0 to 3 are padding, sentence start, unknown word and full stop.
+        region_size: Numbers in one region's features.
+        hidden_size: Units of the attention, Manager and Worker LSTMs, and of a topic.
+        embedding_size: Numbers in a word's embedding.
+        attention_size: Units of the Manager's attention (Eq. 1).
+        word_attention_heads: Heads with which the Worker looks at the regions for each word; 0 for none.
+        coverage: Whether the Worker learns to favour or avoid the words that it has already written.
+        value_size: Units of the value and retrieval networks.
+        has_value_network: Whether the checkpoint holds the value networks (Eq. 7-10).
+        has_retrieval: Whether the checkpoint holds the retrieval model (Eq. 15).
+        dropout: Dropout on embeddings, topics and LSTM outputs.
+        region_dropout: Share of a photo's feature channels that training drops, in all its regions alike.
+        stop_loss_weight: λs of Eq. 17; λw is 1.
+        punctuation_ids: Tokens that are not counted as words and cannot open a sentence.
+        processor_fingerprint: Identifies the vocabulary and region features that the model was trained with.
+        format_version: Version of the checkpoint's layout.
+    """
+
+    model_type = "dhpv"
+
+    vocab_size: int = 4096
+    region_size: int = 4096
+    hidden_size: int = 512
+    embedding_size: int = 512
+    attention_size: int = 512
+    word_attention_heads: int = 0
+    coverage: bool = False
+    value_size: int = 512
+    has_value_network: bool = False
+    has_retrieval: bool = False
+    dropout: float | int = 0.0
+    region_dropout: float | int = 0.0
+    stop_loss_weight: float | int = 5.0
+    tie_word_embeddings: bool = False
+    punctuation_ids: list[int] | tuple[int, ...] = ()
+    processor_fingerprint: int | None = None
+    format_version: int = FORMAT_VERSION
+
+    def validate_format_version(self) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"format_version is {self.format_version}, but this dhpv reads up to {FORMAT_VERSION}: upgrade dhpv"
+            )
+
+    def validate_sizes(self) -> None:
+        for name in ("vocab_size", "region_size", "hidden_size", "embedding_size", "attention_size", "value_size"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
+        if self.word_attention_heads < 0 or self.hidden_size % (self.word_attention_heads or 1):
+            raise ValueError(f"word_attention_heads must be 0 or divide hidden_size ({self.hidden_size})")
+
+    def validate_dropout_rates(self) -> None:
+        for name in ("dropout", "region_dropout"):
+            if not 0 <= getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 0 and below 1, not {getattr(self, name)}")

@@ -1,0 +1,116 @@
+"""The Manager: looks at the regions and sets each sentence's topic (Eq. 1-4)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .configuration_dhpv import DHPVConfig
+from .recurrence import LSTMState, Recurrence
+from .token_layout import rank_in_group
+
+
+class Regions(NamedTuple):
+    """A batch of photos as the policy sees them."""
+
+    vectors: Tensor  # v_n: (photos, regions, hidden_size)
+    mask: Tensor  # (photos, regions)
+    mean: Tensor  # v̄: (photos, hidden_size)
+    keys: Tensor  # W_va v_n: (photos, regions, attention_size)
+
+    def by_photo(self, attend: Callable[[Tensor], Tensor], rows: Tensor, photos: Tensor) -> Tensor:
+        """Call `attend` on `rows` stacked as (photos, most rows of a photo, size), and unstack its result.
+
+        This spares each row a copy of its photo's regions. `photos` (rows,) must be sorted.
+        """
+        ranks = rank_in_group(photos)
+        depth = int(ranks.max()) + 1
+        places = photos * depth + ranks
+        stacked = rows.new_zeros(len(self.mask) * depth, rows.shape[1]).index_copy(0, places, rows)
+        return attend(stacked.view(len(self.mask), depth, -1)).flatten(0, 1).index_select(0, places)
+
+
+class Plan(NamedTuple):
+    """What the Manager decides for each sentence."""
+
+    topics: Tensor  # T_i: (sentences, hidden_size)
+    stop_logits: Tensor  # logit of μ_i: (sentences,)
+    attention: Tensor  # softmax(a_i): (sentences, regions)
+
+
+class ManagerState(NamedTuple):
+    attention: LSTMState
+    manager: LSTMState
+
+    def select(self, rows: Tensor) -> "ManagerState":
+        return ManagerState(self.attention.select(rows), self.manager.select(rows))
+
+    def where(self, keep: Tensor, other: "ManagerState") -> "ManagerState":
+        return ManagerState(self.attention.where(keep, other.attention), self.manager.where(keep, other.manager))
+
+
+def masked_mean(vectors: Tensor, mask: Tensor) -> Tensor:
+    """The mean of `vectors` (rows, items, size) over the items that `mask` (rows, items) keeps; zero for none."""
+    weights = mask / mask.sum(1, keepdim=True).clamp(min=1)
+    return (weights[:, None].to(vectors.dtype) @ vectors)[:, 0]
+
+
+class Manager(nn.Module):
+    def __init__(self, config: DHPVConfig) -> None:
+        super().__init__()
+        size = config.hidden_size
+        self.region_projection = nn.Linear(config.region_size, size)
+        self.attention_gates = nn.Linear(config.embedding_size + size, 4 * size)
+        self.attention_lstm = Recurrence(size)
+        self.region_key = nn.Linear(size, config.attention_size)
+        self.region_query = nn.Linear(size, config.attention_size, bias=False)
+        self.region_score = nn.Linear(config.attention_size, 1, bias=False)
+        self.manager_gates = nn.Linear(2 * size, 4 * size)
+        self.manager_lstm = Recurrence(size)
+        self.topic = nn.Sequential(nn.Linear(size, size), nn.ReLU(), nn.Linear(size, size))
+        self.stop = nn.Linear(size, 1)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def see(self, features: Tensor, mask: Tensor) -> Regions:
+        vectors = self.region_projection(features)
+        return Regions(vectors, mask, masked_mean(vectors, mask), self.region_key(vectors))
+
+    def forward(self, regions: Regions, photos: Tensor, previous: Tensor, mask: Tensor) -> Plan:
+        """Plan all sentences of known paragraphs at once.
+
+        Args:
+            photos: (sentences,), the photo of each sentence.
+            previous: (sentences, embedding_size), the encoding of the sentence before each.
+            mask: (paragraphs, most sentences), which says how the sentences form paragraphs.
+        """
+        return self._plan(regions, photos, previous, lambda lstm, gates: lstm(gates, mask))
+
+    def initial_state(self, rows: int) -> ManagerState:
+        return ManagerState(self.attention_lstm.initial_state(rows), self.manager_lstm.initial_state(rows))
+
+    def step(
+        self, regions: Regions, photos: Tensor, previous: Tensor, state: ManagerState
+    ) -> tuple[Plan, ManagerState]:
+        """Plan the next sentence of paragraphs that are being written."""
+        states = {self.attention_lstm: state.attention, self.manager_lstm: state.manager}
+
+        def advance(lstm: Recurrence, gates: Tensor) -> Tensor:
+            states[lstm] = lstm.step(gates, states[lstm])
+            return states[lstm].hidden
+
+        return self._plan(regions, photos, previous, advance), ManagerState(*states.values())
+
+    def _plan(
+        self, regions: Regions, photos: Tensor, previous: Tensor, advance: Callable[[Recurrence, Tensor], Tensor]
+    ) -> Plan:
+        """Eq. 1-4."""
+        seen = self.dropout(torch.cat([previous, regions.mean.index_select(0, photos)], dim=1))
+        focus = advance(self.attention_lstm, self.attention_gates(seen))
+
+        match = (regions.keys.index_select(0, photos) + self.region_query(focus)[:, None]).tanh()
+        attention = self.region_score(match)[..., 0].masked_fill(~regions.mask[photos], -torch.inf).softmax(1)
+        attended = regions.by_photo(lambda weights: weights @ regions.vectors, attention, photos)
+
+        hidden = advance(self.manager_lstm, self.manager_gates(self.dropout(torch.cat([attended, focus], dim=1))))
+        return Plan(self.topic(hidden), self.stop(hidden)[:, 0], attention)

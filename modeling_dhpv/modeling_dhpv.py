@@ -1,0 +1,229 @@
+"""The Densely Supervised Hierarchical Policy-Value network (Wu et al., IJCAI 2019)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import GenerationConfig, PreTrainedModel, initialization
+from transformers.utils import ModelOutput
+
+from .configuration_dhpv import DHPVConfig
+from .generation_dhpv import DHPVGenerationMixin
+from .manager import Manager, Plan, Regions, masked_mean
+from .token_layout import PAD, START, sentence_mask, spread, text_before, to_grid
+from .value_networks import Retrieval, ValueNetwork
+from .worker import Briefs, Worker
+
+IGNORED_LABEL = -100
+
+
+@dataclass
+class DHPVOutput(ModelOutput):
+    """How likely the model finds given paragraphs.
+
+    Args:
+        loss: Eq. 17, summed within a paragraph and averaged over the batch; only with labels.
+        word_log_probs: (photos, length), aligned with `input_ids`; zero at padding.
+        stop_logits: (photos, sentences), the logit of each sentence being the last.
+        region_attentions: (photos, sentences, regions).
+        sentence_mask: (photos, sentences).
+    """
+
+    loss: Tensor | None = None
+    word_log_probs: Tensor | None = None
+    stop_logits: Tensor | None = None
+    region_attentions: Tensor | None = None
+    sentence_mask: Tensor | None = None
+
+
+@dataclass
+class ValueOutput(ModelOutput):
+    """How well given paragraphs fit their photos, from about -0.1 (not at all) to 0.1.
+
+    Args:
+        word_values: (photos, length), aligned with `input_ids`: the value of the sentence up to that word.
+        sentence_values: (photos, sentences): the value of the paragraph up to that sentence.
+        sentence_mask: (photos, sentences).
+    """
+
+    word_values: Tensor | None = None
+    sentence_values: Tensor | None = None
+    sentence_mask: Tensor | None = None
+
+
+class Standardizer(nn.Module):
+    """Centres and scales region features by statistics of the training photos."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, config: DHPVConfig) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(config.region_size))
+        self.register_buffer("scale", torch.ones(config.region_size))
+        self.dropout = nn.Dropout(config.region_dropout)
+
+    def fit(self, features: Tensor) -> None:
+        """Take the statistics of `features` (regions, region_size)."""
+        deviations = features.std(0, correction=0)
+        self.mean.copy_(features.mean(0))
+        # The floor keeps a channel that is nearly always silent from turning into loud noise.
+        self.scale.copy_(deviations.clamp(min=max(0.5 * float(deviations.mean()), 1e-4)))
+
+    def forward(self, features: Tensor, mask: Tensor) -> Tensor:
+        gains = self.dropout(self.scale.reciprocal().expand(len(features), 1, -1))
+        return (features.to(self.mean.dtype) - self.mean).mul_(gains).masked_fill_(~mask[..., None], 0)
+
+
+class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
+    config: DHPVConfig
+    main_input_name = "region_features"
+    _tied_weights_keys: ClassVar[dict[str, str]] = {"worker.output.weight": "worker.embedding.weight"}  # type: ignore[misc]
+
+    def __init__(self, config: DHPVConfig) -> None:
+        super().__init__(config)
+        self.standardizer = Standardizer(config)
+        self.manager = Manager(config)
+        self.worker = Worker(config)
+        self.value_network = ValueNetwork(config) if config.has_value_network else None
+        self.retrieval = Retrieval(config) if config.has_retrieval else None
+        # A config derived from the model's would lose our own options when it is loaded again.
+        self.generation_config = GenerationConfig(pad_token_id=PAD, bos_token_id=START)
+        self.post_init()
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.Linear):
+            initialization.normal_(module.weight, std=0.6 * module.in_features**-0.5)
+            if module.bias is not None:
+                initialization.zeros_(module.bias)
+        elif isinstance(module, nn.Embedding):
+            initialization.normal_(module.weight, std=module.embedding_dim**-0.5)
+        elif isinstance(module, Standardizer):
+            initialization.zeros_(module.mean)
+            initialization.ones_(module.scale)
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.worker.embedding
+
+    def get_output_embeddings(self) -> nn.Linear:
+        return self.worker.output
+
+    def forward(
+        self,
+        region_features: Tensor,
+        region_mask: Tensor | None = None,
+        region_boxes: Tensor | None = None,
+        input_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        processor_fingerprint: Tensor | None = None,
+    ) -> DHPVOutput:
+        """Teacher forcing of one paragraph for each photo.
+
+        Args:
+            region_features: (photos, regions, region_size).
+            region_mask: (photos, regions), off for padding.
+            region_boxes: Where the regions lie. Pictures need them; the network does not.
+            input_ids: (photos, length), each sentence closed by a full stop.
+            labels: `input_ids` with -100 at the tokens that the loss leaves out.
+            processor_fingerprint: Lets the model refuse the inputs of another checkpoint's processor.
+        """
+        if input_ids is None and labels is not None:
+            input_ids = labels.masked_fill(labels == IGNORED_LABEL, PAD)
+        regions = self.manager.see(*self.standardize(region_features, region_mask, processor_fingerprint))
+        grid = _checked_grid(input_ids, len(region_features))
+        assert input_ids is not None
+        present = sentence_mask(grid)
+        plan, briefs = self.plan(regions, grid)
+        words = grid[present]
+        log_probs = spread(self.word_log_probs(regions, briefs, words)[words != PAD], input_ids != PAD)
+
+        loss = None
+        if labels is not None:
+            scored = labels != IGNORED_LABEL
+            if labels.shape != input_ids.shape or (labels != input_ids)[scored].any():
+                raise ValueError("labels must equal input_ids, unshifted, except where they are -100")
+            is_last = ~functional.pad(present, (-1, 1))[present]
+            stop_loss = functional.binary_cross_entropy_with_logits(
+                plan.stop_logits.float(), is_last.float(), reduction="sum"
+            )
+            loss = (self.config.stop_loss_weight * stop_loss - log_probs[scored].sum()) / len(grid)  # Eq. 17
+        return DHPVOutput(loss, log_probs, spread(plan.stop_logits, present), spread(plan.attention, present), present)
+
+    def estimate_values(
+        self,
+        region_features: Tensor,
+        region_mask: Tensor | None = None,
+        region_boxes: Tensor | None = None,
+        input_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        processor_fingerprint: Tensor | None = None,
+    ) -> ValueOutput:
+        """Eq. 7-10 for one paragraph a photo. The arguments are those of `forward`."""
+        grid = _checked_grid(input_ids, len(region_features))
+        assert input_ids is not None
+        mean_features = masked_mean(*self.standardize(region_features, region_mask, processor_fingerprint))
+        word_values, sentence_values = self.require("value_network")(mean_features, grid)
+        return ValueOutput(spread(word_values[grid != PAD], input_ids != PAD), sentence_values, sentence_mask(grid))
+
+    def similarity(
+        self,
+        region_features: Tensor,
+        region_mask: Tensor | None = None,
+        region_boxes: Tensor | None = None,
+        input_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        processor_fingerprint: Tensor | None = None,
+    ) -> Tensor:
+        """Eq. 15 for each sentence, (photos, sentences), zero past the last. The arguments are those of `forward`."""
+        mean_features = masked_mean(*self.standardize(region_features, region_mask, processor_fingerprint))
+        return self.require("retrieval")(mean_features, _checked_grid(input_ids, len(region_features)))
+
+    def require(self, network: str) -> nn.Module:
+        """The "value_network" or the "retrieval" model, which a checkpoint may leave out."""
+        if getattr(self, network) is None:
+            stage = "value_networks" if network == "value_network" else network
+            raise ValueError(f"this checkpoint has no {network}: train one with --stages {stage}")
+        return getattr(self, network)
+
+    def standardize(
+        self, features: Tensor, mask: Tensor | None = None, fingerprint: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Check the processor's output, and return the standardised features and their mask."""
+        expected = self.config.processor_fingerprint
+        if fingerprint is not None and expected is not None and (fingerprint != expected).any():
+            raise ValueError(
+                "these inputs come from a processor with another vocabulary or other region features: "
+                "load the processor from the model's own checkpoint"
+            )
+        if features.ndim != 3 or features.shape[2] != self.config.region_size or not features.numel():
+            raise ValueError(
+                f"region_features must be (photos, regions, {self.config.region_size}), not {tuple(features.shape)}"
+            )
+        mask = features.new_ones(features.shape[:2], dtype=torch.bool) if mask is None else mask.bool()
+        if not mask.any(1).all():
+            raise ValueError("region_mask leaves a photo without any region")
+        return self.standardizer(features, mask), mask
+
+    def plan(self, regions: Regions, grid: Tensor) -> tuple[Plan, Briefs]:
+        """The Manager's plan and the Worker's brief for every sentence of `grid`.
+
+        The grid holds the same number of paragraphs for each photo, one photo after the other.
+        """
+        present = sentence_mask(grid)
+        photos = present.nonzero()[:, 0] // (len(grid) // len(regions.mask))
+        previous = self.worker.encode_sentences(functional.pad(grid, (0, 0, 1, -1))[present])
+        plan = self.manager(regions, photos, previous, present)
+        return plan, Briefs(plan.topics, photos, text_before(grid))
+
+    def word_log_probs(self, regions: Regions, briefs: Briefs, words: Tensor) -> Tensor:
+        """The log-probability of each of `words` (sentences, longest); zero at padding."""
+        return spread(torch.cat([chosen for chosen, _ in self.worker(regions, briefs, words)]), words != PAD)
+
+
+def _checked_grid(input_ids: Tensor | None, photos: int) -> Tensor:
+    if input_ids is None or len(input_ids) != photos or not (input_ids != PAD).any(1).all():
+        raise ValueError(f"input_ids must hold one paragraph, not empty, for each of the {photos} photos")
+    return to_grid(input_ids)

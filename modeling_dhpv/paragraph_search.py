@@ -1,0 +1,146 @@
+"""Writing paragraphs: the Manager plans a sentence, the Worker writes it, until each paragraph is long enough."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from .manager import Manager, ManagerState, Plan, Regions
+from .sentence_search import Drafts, best_of_each_photo, search_sentences, write_sentences
+from .token_layout import FULL_STOP, PAD, align_left, align_right, sentence_mask, to_grid
+from .word_rules import WordRules
+from .worker import Briefs, Worker
+
+
+class Paragraphs(NamedTuple):
+    """Unfinished paragraphs, sorted by photo."""
+
+    photos: Tensor  # (paragraphs,)
+    places: Tensor  # each one's row in the output: (paragraphs,)
+    history: Tensor  # aligned right: (paragraphs, length)
+    previous: Tensor  # the encoding of the latest sentence: (paragraphs, embedding_size)
+    new_tokens: Tensor  # (paragraphs,)
+    log_probs: Tensor  # kept by beam search only: (paragraphs,)
+
+    def select(self, rows: Tensor) -> "Paragraphs":
+        return Paragraphs(*(field.index_select(0, rows) for field in self))
+
+
+class ParagraphWriter:
+    """Writes paragraphs for one batch of photos.
+
+    Args:
+        judge: For `num_candidates`: values (rows,) of paragraphs (rows, length) for their photos (rows,).
+        on_words: Called with the words of each step of greedy or sampled decoding.
+    """
+
+    def __init__(
+        self,
+        manager: Manager,
+        worker: Worker,
+        regions: Regions,
+        rules: WordRules,
+        judge: Callable[[Tensor, Tensor], Tensor] | None = None,
+        on_words: Callable[[Tensor], None] | None = None,
+    ) -> None:
+        self.manager, self.worker, self.regions, self.rules = manager, worker, regions, rules
+        self.options, self.judge, self.on_words = rules.options, judge, on_words
+
+    def write(self, openings: Tensor | None = None) -> Tensor:
+        """Flat ids (photos x num_return_sequences, length), after each photo's `openings` (photos, length)."""
+        options = self.options
+        copies = 1 if options.num_beams > 1 else options.num_return_sequences
+        photos = torch.arange(len(self.regions.mask), device=self.regions.mask.device).repeat_interleave(copies)
+        paragraphs, state = self._begin(photos, None if openings is None else openings.to(photos)[photos])
+
+        finished = []
+        while len(paragraphs.photos):
+            plan, state = self.manager.step(self.regions, paragraphs.photos, paragraphs.previous, state)
+            parents, paragraphs = self._add_sentence(paragraphs, plan)
+            ended = self._has_ended(paragraphs, plan.stop_logits[parents])
+            finished.append(paragraphs.select(ended.nonzero()[:, 0]))
+            going = (~ended).nonzero()[:, 0]
+            paragraphs, state = paragraphs.select(going), state.select(parents[going])
+        return self._collect(finished)
+
+    def _begin(self, photos: Tensor, openings: Tensor | None) -> tuple[Paragraphs, ManagerState]:
+        """Let the Manager read the opening sentences."""
+        history = photos.new_zeros(len(photos), 0) if openings is None else align_right(openings)
+        previous = self.worker.encode_sentences(photos.new_zeros(len(photos), 1))
+        state = self.manager.initial_state(len(photos))
+        for sentences in to_grid(history).unbind(1) if history.numel() else ():
+            present = sentence_mask(sentences)[:, None]
+            _, after = self.manager.step(self.regions, photos, previous, state)
+            previous = self.worker.encode_sentences(sentences).where(present, previous)
+            state = after.where(present, state)
+        places = torch.arange(len(photos), device=photos.device)
+        zeros = torch.zeros_like(photos)
+        return Paragraphs(photos, places, history, previous, zeros, zeros.float()), state
+
+    def _add_sentence(self, paragraphs: Paragraphs, plan: Plan) -> tuple[Tensor, Paragraphs]:
+        """The longer paragraphs, and the row of `paragraphs` that each one continues."""
+        briefs = Briefs(plan.topics, paragraphs.photos, paragraphs.history)
+        drafts = self._drafts(briefs)
+        parents, log_probs = drafts.briefs, paragraphs.log_probs
+        if self.options.num_beams > 1:
+            parents, sentences, log_probs = search_sentences(drafts, log_probs, paragraphs.new_tokens)
+            paragraphs = paragraphs.select(parents)
+        else:
+            draws = drafts.random_draws(len(parents)) if self.options.do_sample else None
+            sentences = write_sentences(drafts, draws=draws, on_words=self.on_words)
+        if self.options.num_candidates > 1:
+            sentences = self._best_candidates(briefs, sentences)
+        return parents, paragraphs._replace(
+            history=align_right(torch.cat([paragraphs.history, sentences], dim=1)),
+            previous=self.worker.encode_sentences(sentences),
+            new_tokens=paragraphs.new_tokens + (sentences != PAD).sum(1),
+            log_probs=log_probs,
+        )
+
+    def _drafts(self, briefs: Briefs) -> Drafts:
+        return Drafts(self.worker, self.regions, briefs, self.rules)
+
+    def _best_candidates(self, briefs: Briefs, sentences: Tensor) -> Tensor:
+        """Sample rivals to `sentences`, and keep those that leave the paragraphs with the highest value."""
+        assert self.judge is not None
+        count, drafts = self.options.num_candidates, self._drafts(briefs)
+        rows = drafts.briefs
+        rivals = write_sentences(
+            drafts, rows.repeat_interleave(count - 1), drafts.random_draws(len(rows) * (count - 1))
+        )
+        candidates = torch.cat([sentences[:, None], rivals.unflatten(0, (len(rows), count - 1))], dim=1)
+        owners = rows.repeat_interleave(count)
+        values = self.judge(torch.cat([briefs.before[owners], candidates.flatten(0, 1)], dim=1), briefs.photos[owners])
+        return candidates[rows, values.view(-1, count).argmax(1)]
+
+    def _has_ended(self, paragraphs: Paragraphs, stop_logits: Tensor) -> Tensor:
+        options = self.options
+        ended = (paragraphs.history == FULL_STOP).sum(1) >= options.sentence_limit
+        if options.max_new_tokens:
+            ended |= paragraphs.new_tokens >= options.max_new_tokens
+        if options.num_sentences:
+            return ended
+        words = self.rules.count_words(paragraphs.history)
+        wants_to_stop = stop_logits > 0
+        if options.target_words is not None:
+            wants_to_stop |= words >= options.target_words
+        return ended | (wants_to_stop & (words >= options.min_words))
+
+    def _collect(self, finished: list[Paragraphs]) -> Tensor:
+        options = self.options
+        ids = align_left(pad_sequence([row for part in finished for row in part.history], batch_first=True))
+        places = torch.cat([part.places for part in finished])
+        new_tokens = torch.cat([part.new_tokens for part in finished])
+        if options.max_new_tokens:
+            limits = (ids != PAD).sum(1) - new_tokens + options.max_new_tokens
+            ids = ids * (torch.arange(ids.shape[1], device=ids.device) < limits[:, None])
+        if options.num_beams == 1:
+            return align_left(ids[places.argsort()])
+
+        ranking = torch.cat([part.log_probs for part in finished]) / new_tokens**options.length_penalty
+        best = best_of_each_photo(ranking, places, options.num_return_sequences)
+        if len(best) < len(self.regions.mask) * options.num_return_sequences:
+            raise ValueError(f"fewer than num_return_sequences={options.num_return_sequences} paragraphs are possible")
+        return align_left(ids[best])

@@ -1,0 +1,133 @@
+"""Writing one sentence for each brief: greedily, by sampling or by beam search."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .manager import Regions
+from .token_layout import FULL_STOP, PAD, START, rank_in_group
+from .word_rules import WordRules
+from .worker import Briefs, Prefixes, Worker
+
+
+class Drafts:
+    """Unfinished sentences, all of one length. At first there is an empty one for each brief."""
+
+    def __init__(self, worker: Worker, regions: Regions, briefs: Briefs, rules: WordRules) -> None:
+        self.worker, self.regions, self.rules = worker, regions, rules
+        self.max_length = rules.options.max_sentence_words + 1
+        self.topic_gates = worker.topic_gates(briefs.topics)
+        self.coverage = worker.coverage_table()
+        self.photos = briefs.photos
+        self.briefs = torch.arange(len(briefs.photos), device=briefs.photos.device)
+        self.history = briefs.before
+        self.last_words = torch.full_like(self.briefs, START)
+        self.state = worker.lstm.initial_state(len(self.briefs))
+        self.length = 0
+
+    def next_logits(self) -> Tensor:
+        """Eq. 5 and 6 for the next word of each draft: (drafts, vocabulary)."""
+        gates = self.worker.word_gates(self.last_words).add_(self.topic_gates.index_select(0, self.briefs))
+        self.state = self.worker.lstm.step(gates, self.state)
+        readout = self.worker.read(self.state.hidden, self.regions, self.photos[self.briefs])
+        prefixes = Prefixes(self.history, torch.full_like(self.briefs, self.length))
+        return self.rules(self.worker.logits(readout, prefixes, self.coverage), prefixes)
+
+    def extend(self, parents: Tensor, words: Tensor) -> None:
+        """Replace the drafts by `parents`, each one word longer. Their photos must stay sorted."""
+        self.briefs, self.state, self.last_words = self.briefs[parents], self.state.select(parents), words
+        self.history = torch.cat([self.history.index_select(0, parents), words[:, None]], dim=1)
+        self.length += 1
+
+    def random_draws(self, rows: int) -> Tensor:
+        """Uniform numbers in (0, 1], one for each word of `rows` sampled sentences."""
+        return 1 - torch.rand(rows, self.max_length, device=self.briefs.device)
+
+
+def write_sentences(
+    drafts: Drafts,
+    briefs: Tensor | None = None,
+    draws: Tensor | None = None,
+    given: Tensor | None = None,
+    on_words: Callable[[Tensor], None] | None = None,
+) -> Tensor:
+    """Finish the drafts. Sentences that start alike share one draft until they part.
+
+    Args:
+        briefs: (sentences,), the brief of each sentence; one sentence for each brief by default.
+        draws: (sentences, max_length) from `Drafts.random_draws`, to sample; the likeliest words without.
+        given: (sentences, max_length), words that the sentences must start with, padded.
+        on_words: Called with the words of each step.
+
+    Returns:
+        The words, (sentences, max_length).
+    """
+    nodes = drafts.briefs if briefs is None else briefs
+    sentences = nodes.new_zeros(len(nodes), drafts.max_length) if given is None else given.clone()
+    rows = torch.arange(len(nodes), device=nodes.device)
+    for position in range(drafts.max_length):
+        logits = drafts.next_logits()
+        words = sentences[rows, position]
+        free = slice(None) if given is None else words == PAD
+        if draws is None:
+            words[free] = logits.max(1).indices[nodes[free]]
+        else:
+            words[free] = _sample(logits, nodes[free], draws[rows[free], position])
+        sentences[rows, position] = words
+        if on_words:
+            on_words(words)
+
+        going = (words != FULL_STOP).nonzero()[:, 0]
+        if not len(going):
+            break
+        rows, vocabulary = rows[going], logits.shape[1]
+        branches, nodes = (nodes * vocabulary + words)[going].unique(return_inverse=True)
+        drafts.extend(branches // vocabulary, branches % vocabulary)
+    return sentences
+
+
+def _sample(logits: Tensor, nodes: Tensor, draws: Tensor) -> Tensor:
+    """Invert the distribution of each `logits[node]` at its draw."""
+    cumulative = logits.softmax(1).cumsum_(1).index_select(0, nodes)
+    return torch.searchsorted(cumulative, draws[:, None] * cumulative[:, -1:])[:, 0]
+
+
+def best_of_each_photo(scores: Tensor, photos: Tensor, count: int) -> Tensor:
+    """The rows with the `count` highest finite scores of each photo, by photo and then best first."""
+    order = scores.argsort(descending=True, stable=True)
+    order = order[photos[order].argsort(stable=True)]
+    return order[(rank_in_group(photos[order]) < count) & scores[order].isfinite()]
+
+
+def search_sentences(drafts: Drafts, log_probs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Beam search through one more sentence of paragraphs with `log_probs` and `lengths` (briefs,) so far.
+
+    The beams of one photo compete across its briefs. A beam that has closed its sentence waits, and still competes.
+
+    Returns:
+        The brief (beams,), words (beams, max_length) and paragraph's log-probability (beams,) of each beam.
+    """
+    options = drafts.rules.options
+    briefs = drafts.briefs
+    sentences = briefs.new_zeros(len(briefs), drafts.max_length)
+    closed = torch.zeros_like(briefs, dtype=torch.bool)
+    for position in range(drafts.max_length):
+        logits = drafts.next_logits()
+        gains, words = logits.log_softmax(1).topk(min(options.num_beams, logits.shape[1]))
+        open_beams, waiting = (~closed).nonzero()[:, 0], closed.nonzero()[:, 0]
+        parents = torch.cat([open_beams.repeat_interleave(words.shape[1]), waiting])
+        gains, words = (functional.pad(field.flatten(), (0, len(waiting))) for field in (gains, words))
+        log_probs, lengths = log_probs[parents] + gains, lengths[parents] + (words != PAD)
+
+        ranking = log_probs / lengths**options.length_penalty
+        kept = best_of_each_photo(ranking, drafts.photos[briefs[parents]], options.num_beams)
+        parents, words, log_probs, lengths = parents[kept], words[kept], log_probs[kept], lengths[kept]
+        draft_of_beam = (~closed).cumsum(0) - 1
+        briefs, sentences, closed = briefs[parents], sentences[parents], closed[parents] | (words == FULL_STOP)
+        sentences[:, position] = words
+        if closed.all():
+            break
+        drafts.extend(draft_of_beam[parents[~closed]], words[~closed])
+    return briefs, sentences, log_probs

@@ -1,0 +1,73 @@
+"""The layouts of a paragraph's token ids.
+
+Users see flat rows, `w w w . w w . <pad>`. The networks see a grid with one row per sentence.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+PAD, START, UNKNOWN, FULL_STOP = range(4)
+
+
+def align_left(ids: Tensor) -> Tensor:
+    """Close the gaps in each row of `ids` (rows, length), and keep no more padding than the longest row needs."""
+    padding = ids == PAD
+    width = int((~padding).sum(1).max())
+    return ids.gather(1, padding.argsort(dim=1, stable=True)[:, :width])
+
+
+def align_right(ids: Tensor) -> Tensor:
+    """Like `align_left`, but the last column holds every row's latest token."""
+    return align_left(ids.flip(1)).flip(1)
+
+
+def to_grid(ids: Tensor) -> Tensor:
+    """Flat ids (paragraphs, length), padded anywhere, as a grid (paragraphs, sentences, words)."""
+    ids = align_left(ids)
+    opens = functional.pad(ids == FULL_STOP, (1, 0), value=True)[:, :-1]
+    columns = torch.arange(ids.shape[1], device=ids.device)
+    present = ids != PAD
+    sentence = (opens.cumsum(1) - 1)[present]
+    word = (columns - (columns * opens).cummax(1).values)[present]
+    grid = ids.new_zeros(len(ids), int(sentence.max()) + 1, int(word.max()) + 1)
+    grid[present.nonzero()[:, 0], sentence, word] = ids[present]
+    return grid
+
+
+def sentence_mask(grid: Tensor) -> Tensor:
+    """Which sentences of a grid exist: (paragraphs, sentences)."""
+    return grid[..., 0] != PAD
+
+
+def spread(values: Tensor, mask: Tensor) -> Tensor:
+    """The inverse of `padded[mask]`, with zeros where the mask is off."""
+    return values.new_zeros(*mask.shape, *values.shape[1:]).index_put((mask,), values)
+
+
+def text_before(grid: Tensor) -> Tensor:
+    """For each sentence of a grid, the sentences before it, aligned right: (all sentences, length)."""
+    return align_right(_other_sentences(grid, side=-1))
+
+
+def text_after(grid: Tensor) -> Tensor:
+    """For each sentence of a grid, the sentences after it, aligned left: (all sentences, length)."""
+    return align_left(_other_sentences(grid, side=1))
+
+
+def _other_sentences(grid: Tensor, side: int) -> Tensor:
+    paragraphs, positions = sentence_mask(grid).nonzero(as_tuple=True)
+    ids = align_left(grid.flatten(1))
+    ends = ids == FULL_STOP
+    position_of_token = ends.cumsum(1) - ends.long()
+    return ids[paragraphs] * ((position_of_token[paragraphs] - positions[:, None]).sign() == side)
+
+
+def in_current_sentence(history: Tensor, lengths: Tensor) -> Tensor:
+    """Which tokens of a right-aligned `history` (rows, length) are among each row's last `lengths` (rows,)."""
+    return torch.arange(history.shape[1], 0, -1, device=history.device) <= lengths[:, None]
+
+
+def rank_in_group(groups: Tensor) -> Tensor:
+    """For sorted group numbers such as [0, 0, 2, 2, 2], each row's place in its group: [0, 1, 0, 1, 2]."""
+    return torch.arange(len(groups), device=groups.device) - torch.searchsorted(groups, groups)

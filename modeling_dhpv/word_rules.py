@@ -1,0 +1,76 @@
+"""From the Worker's logits to those of the policy that decoding, rollouts and policy gradients all use."""
+
+import torch
+from torch import Tensor
+from transformers import (
+    NoBadWordsLogitsProcessor,
+    NoRepeatNGramLogitsProcessor,
+    TopKLogitsWarper,
+    TopPLogitsWarper,
+)
+
+from .configuration_dhpv import DHPVConfig
+from .generation_options import GenerationOptions
+from .token_layout import FULL_STOP, PAD, START, UNKNOWN, in_current_sentence
+from .worker import Prefixes
+
+
+class WordRules:
+    def __init__(self, config: DHPVConfig, options: GenerationOptions, device: torch.device) -> None:
+        self.options = options
+        self.not_words = torch.tensor(sorted({PAD, FULL_STOP, *config.punctuation_ids}), device=device)
+        self.repeat_penalties = torch.full((config.vocab_size,), float(options.repeat_penalty), device=device)
+        self.repeat_penalties[list(options.repeatable_ids)] = 0
+
+        self.constraints = list(options.logits_processor)
+        if options.no_repeat_ngram_size:
+            self.constraints.append(NoRepeatNGramLogitsProcessor(options.no_repeat_ngram_size))
+        if options.bad_words_ids:
+            self.constraints.append(NoBadWordsLogitsProcessor(options.bad_words_ids))
+        self.warpers: list[TopKLogitsWarper | TopPLogitsWarper] = []
+        if options.top_k:
+            self.warpers.append(TopKLogitsWarper(options.top_k))
+        if options.top_p < 1:
+            self.warpers.append(TopPLogitsWarper(options.top_p))
+
+    def count_words(self, ids: Tensor) -> Tensor:
+        return torch.isin(ids, self.not_words, invert=True).sum(-1)
+
+    def __call__(self, logits: Tensor, prefixes: Prefixes) -> Tensor:
+        """Apply the options to `logits` (rows, vocabulary), which may be overwritten."""
+        # Penalties and bans add constants, so gradients pass through them as they are.
+        with torch.no_grad():
+            self._penalise_repeats(logits, prefixes)
+        if self.constraints:
+            # Processors expect a prompt, and some pass over a text no longer than what they ban.
+            history = torch.nn.functional.pad(prefixes.history, (1, 0), value=START)
+            for constrain in self.constraints:
+                logits = constrain(history, logits)
+        with torch.no_grad():
+            self._keep_sentences_whole(logits, prefixes.lengths)
+        if self.constraints and logits.amax(1).isinf().any():
+            raise ValueError("bad_words_ids, no_repeat_ngram_size or logits_processor leave no word to write")
+        if self.options.temperature != 1:
+            logits = logits.div_(self.options.temperature)
+        for warp in self.warpers:
+            logits = warp(prefixes.history, logits)
+        return logits
+
+    def _penalise_repeats(self, logits: Tensor, prefixes: Prefixes) -> None:
+        history = prefixes.history
+        if self.options.trigram_penalty and history.shape[1] > 2:
+            repeats = (history[:, :-2] == history[:, -2:-1]) & (history[:, 1:-1] == history[:, -1:])
+            logits.scatter_add_(1, history[:, 2:], repeats * -float(self.options.trigram_penalty))
+        if self.options.repeat_penalty:
+            logits.scatter_add_(1, history, -self.repeat_penalties[history] * in_current_sentence(*prefixes))
+
+    def _keep_sentences_whole(self, logits: Tensor, lengths: Tensor) -> None:
+        """No special token, a word first, and a full stop at the limit."""
+        logits[:, : UNKNOWN + 1] = -torch.inf
+        opening = (lengths == 0).nonzero()
+        if len(opening):
+            logits[opening, self.not_words] = -torch.inf
+        closing = (lengths == self.options.max_sentence_words).nonzero()[:, 0]
+        if len(closing):
+            logits[closing] = -torch.inf
+            logits[closing, FULL_STOP] = 0
