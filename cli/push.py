@@ -1,0 +1,20 @@
+"""`dhpv push`: upload a run's models to the Hugging Face Hub."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="RUN", help="a run folder, or any checkpoint's folder")
+    parser.add_argument("--hub_model_id", required=True, metavar="ORG/NAME", help="the repository to upload to")
+    parser.add_argument("--hub_public", action="store_true", help="make a new repository public instead of private")
+
+
+def run(arguments: Namespace) -> int:
+    from dhpv.train.publishing import Publisher, read_checkpoint, run_checkpoints
+
+    read_checkpoint(arguments.folder)  # a wrong folder must not leave an empty repository behind
+    publisher = Publisher(arguments.hub_model_id, public=arguments.hub_public)
+    for folder, revision in run_checkpoints(arguments.folder):
+        publisher.publish(folder, revision)
+    return 0 if publisher.finish() else 1
