@@ -2,9 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModelForObjectDetection, PreTrainedConfig
+from transformers import AutoConfig, AutoModelForObjectDetection
 
-from .regions_networks import InputFormat, load_pretrained
+from .regions_networks import InputFormat, load_pretrained, read_config
 from .regions_pooling import NUM_REGIONS
 
 MAX_OVERLAP = 0.7
@@ -36,7 +36,7 @@ class Detector(nn.Module):
 
     def __init__(self, name: str, revision: str, image_size: int) -> None:
         super().__init__()
-        saved, _ = PreTrainedConfig.get_config_dict(name, revision=revision)
+        saved = read_config(name, revision)
         if saved.get("model_type") != "detr" or saved["num_queries"] < NUM_REGIONS:
             raise ValueError(f"{name}: boxes are 'pyramid' or a DETR detector with {NUM_REGIONS} queries or more")
         renaming = None

@@ -7,29 +7,24 @@ changed photo or setting finds nothing stale, an interrupted run loses one photo
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import datasets
-import fsspec
-import numpy as np
-import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from .feature_cache_files import is_intact, read_regions, write_regions
-from .photos import PhotoError, is_url, open_photo, read_ahead
-from .regions import Device, RegionEncoder
+from .photos import PhotoError, open_photo, read_ahead
+from .regions import Device, RegionEncoder, Regions, pad_regions
+from .regions_imported import FeatureFiles, imported_regions
 
 logger = logging.getLogger(__name__)
 
 # Raise this when the same photo and settings would give other features, or the files change their layout.
 CACHE_VERSION = 1
-
-FeatureFiles = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True)
@@ -56,14 +51,7 @@ class CachedRegions:
 
     def batch(self, positions: Iterable[int]) -> dict[str, Tensor]:
         """The model's inputs for `rows[position]` of each position, padded to the most regions among them."""
-        stored = [read_regions(_entry(self.folder, self.digests[position])) for position in positions]
-        features = [torch.tensor(features) for features, _ in stored]
-        counts = torch.tensor([len(regions) for regions in features])
-        return {
-            "region_features": pad_sequence(features, batch_first=True).float(),
-            "region_mask": torch.arange(int(counts.max())) < counts[:, None],
-            "region_boxes": pad_sequence([torch.tensor(boxes) for _, boxes in stored], batch_first=True),
-        }
+        return pad_regions([read_regions(_entry(self.folder, self.digests[position])) for position in positions])
 
 
 def region_features(
@@ -96,7 +84,7 @@ def region_features(
             if isinstance(regions, PhotoError):
                 failed[row] = regions
             else:
-                write_regions(_entry(folder, digests[row]), *(tensor.numpy() for tensor in regions))
+                write_regions(_entry(folder, digests[row]), regions)
         return failed
 
     def lacking(rows: list[int]) -> list[int]:
@@ -114,6 +102,25 @@ def region_features(
     return CachedRegions(folder, list(digests), list(digests.values()))
 
 
+def encode_through_cache(
+    encoder: RegionEncoder, photos: Sequence[str], device: Device = None
+) -> Iterator[Regions | PhotoError]:
+    """`encoder.encode_each(photos)`, reusing what the cache holds and adding to it."""
+    folder = _cache_folder(encoder.settings)
+    digests = list(read_ahead(_digest_photo, photos))
+    lacking = [isinstance(digest, str) and not is_intact(_entry(folder, digest)) for digest in digests]
+    encoded = encoder.encode_each(compress(photos, lacking), device)
+    for digest, is_new in zip(digests, lacking, strict=True):
+        if isinstance(digest, PhotoError):
+            yield digest
+        elif not is_new:
+            yield read_regions(_entry(folder, digest))
+        else:
+            if not isinstance(regions := next(encoded), PhotoError):
+                write_regions(_entry(folder, digest), regions)
+            yield regions
+
+
 class DatasetPhotos:
     """A dataset's photos by row, left undecoded: `datasets`' own decoding knows none of our limits."""
 
@@ -124,43 +131,22 @@ class DatasetPhotos:
 
     def __getitem__(self, row: int) -> str | bytes:
         image = self._table[row]["image"][0].as_py()
-        if image["bytes"] is not None:
-            return image["bytes"]
-        if "://" in image["path"] and not is_url(image["path"]):  # inside an archive, or on the Hub
-            with fsspec.open(image["path"]) as file:
-                return file.read()
-        return image["path"]
+        return image["path"] if image["bytes"] is None else image["bytes"]
 
     def name(self, row: int) -> str:
         [record] = self._table[row].to_pylist()
         return record["image"]["path"] or f"image {record['image_id']}"
 
 
-def _digest_photos(photos: DatasetPhotos) -> tuple[dict[int, str], dict[int, PhotoError]]:
-    def digest(photo: str | bytes) -> str:
-        with open_photo(photo) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+def _digest_photo(photo: str | bytes) -> str:
+    with open_photo(photo) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
 
-    results = dict(zip(photos.rows, read_ahead(digest, (photos[row] for row in photos.rows)), strict=True))
+
+def _digest_photos(photos: DatasetPhotos) -> tuple[dict[int, str], dict[int, PhotoError]]:
+    results = dict(zip(photos.rows, read_ahead(_digest_photo, (photos[row] for row in photos.rows)), strict=True))
     digests = {row: result for row, result in results.items() if isinstance(result, str)}
     return digests, {row: result for row, result in results.items() if isinstance(result, PhotoError)}
-
-
-def imported_regions(feature_files: FeatureFiles) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Each image's id, float16 features and boxes, streamed. A region without a box gets the whole photo's."""
-    from .feature_files import read_feature_files
-
-    feature_size = None
-    for path in [feature_files] if isinstance(feature_files, str | os.PathLike) else feature_files:
-        for image_id, features, boxes in read_feature_files(Path(path)):
-            feature_size = feature_size or features.shape[1]
-            if features.shape[1] != feature_size:
-                raise ValueError(f"{path}: image {image_id} has {features.shape[1]} features, others {feature_size}")
-            rounded = torch.tensor(features).half()
-            if not len(rounded) or not rounded.isfinite().all():
-                raise ValueError(f"{path}: image {image_id} has no regions, or values that float16 cannot hold")
-            boxes = np.tile([0, 0, 1, 1], (len(features), 1)) if boxes is None else boxes
-            yield str(image_id), rounded.numpy(), boxes.astype(np.float32)
 
 
 def _import_feature_files(dataset: datasets.Dataset, feature_files: FeatureFiles) -> CachedRegions:
@@ -169,13 +155,11 @@ def _import_feature_files(dataset: datasets.Dataset, feature_files: FeatureFiles
     image_ids = list(dataset["image_id"])
     wanted = set(image_ids)
     digests: dict[str, str] = {}
-    for image_id, features, boxes in imported_regions(feature_files):
+    for image_id, regions, digest in imported_regions(feature_files):
         if image_id in wanted:
-            digest = hashlib.sha256(b"%d:" % len(boxes) + features.tobytes() + boxes.tobytes()).hexdigest()[:32]
-            if digests.setdefault(image_id, digest) != digest:
-                raise ValueError(f"{feature_files}: image {image_id} occurs twice, with different features")
+            digests[image_id] = digest
             if not is_intact(_entry(folder, digest)):
-                write_regions(_entry(folder, digest), features, boxes)
+                write_regions(_entry(folder, digest), regions)
     rows = [row for row, image_id in enumerate(image_ids) if image_id in digests]
     if len(rows) < len(image_ids):
         logger.warning(

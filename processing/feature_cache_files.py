@@ -6,10 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import torch
+
+from .regions import Regions
 
 
-def write_regions(path: Path, features: np.ndarray, boxes: np.ndarray) -> None:
-    """Store (K, D) float16 features and (K, 4) float32 boxes. `datasets.Dataset.from_file` opens the result."""
+def write_regions(path: Path, regions: Regions) -> None:
+    """`datasets.Dataset.from_file` opens the result."""
+    features, boxes = (tensor.numpy() for tensor in regions)
     columns = {
         name: pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
         for name, values in {"features": features, "box": boxes}.items()
@@ -27,13 +31,13 @@ def write_regions(path: Path, features: np.ndarray, boxes: np.ndarray) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read_regions(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The features and boxes that `write_regions` stored, or an `OSError`."""
+def read_regions(path: Path) -> Regions:
+    """Exactly what `write_regions` stored, or an `OSError`."""
     try:
         table = pa.ipc.open_stream(path.read_bytes()).read_next_batch()
         features, boxes = (column.flatten().to_numpy().reshape(len(table), -1) for column in table.columns)
         if table.schema.metadata == {b"checksum": _checksum(features, boxes)}:
-            return features, boxes
+            return Regions(torch.tensor(features), torch.tensor(boxes))
     except (OSError, ValueError, StopIteration, pa.ArrowException):
         pass
     raise OSError(f"{path}: this feature cache file is missing or damaged; running the command again rebuilds it")

@@ -21,9 +21,9 @@ DOWNLOAD_TIMEOUT_SECONDS = 30
 
 HEIC_SUFFIXES = {".heic", ".heif"}
 PHOTO_SUFFIXES = HEIC_SUFFIXES | {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"}
+PHOTO_SUFFIXES |= {".jpe", ".jp2", ".pbm", ".pgm", ".ppm", ".pnm"}
 # Named one by one because Pillow also opens PostScript, by running it.
-FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "JPEG2000"]
-FORMATS += ["AVIF"] if ".avif" in Image.registered_extensions() else []
+FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000"]
 try:
     from pillow_heif import register_heif_opener
 

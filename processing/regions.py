@@ -1,6 +1,6 @@
 """Photos to 50 region features with their boxes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from PIL import Image
 from torch import Tensor
-from transformers import PreTrainedConfig
+from torch.nn.utils.rnn import pad_sequence
 
 from .detector import Detector
 from .photos import Photo, PhotoError, read_ahead, read_photo
-from .regions_networks import GridEncoder, check_unchanged, pin_revision
+from .regions_networks import GridEncoder, check_unchanged, pin_revision, read_config
 from .regions_pooling import pyramid_boxes
 from .regions_vgg import VGGEncoder
 
@@ -28,6 +28,16 @@ class Regions(NamedTuple):
 
     region_features: Tensor  # (N, D), float16
     region_boxes: Tensor  # (N, 4), left, top, right and bottom in 0..1
+
+
+def pad_regions(batch: Sequence[Regions]) -> dict[str, Tensor]:
+    """The model's inputs for images with any numbers of regions."""
+    counts = torch.tensor([len(regions.region_boxes) for regions in batch])
+    return {
+        "region_features": pad_sequence([regions.region_features for regions in batch], batch_first=True).float(),
+        "region_mask": torch.arange(int(counts.max())) < counts[:, None],
+        "region_boxes": pad_sequence([regions.region_boxes for regions in batch], batch_first=True),
+    }
 
 
 class RegionEncoder:
@@ -125,7 +135,7 @@ def _absolute_if_local(name: str | Path) -> str:
 @lru_cache(maxsize=2)
 def _load_encoder(name: str, revision: str, image_size: int | None, device: torch.device) -> GridEncoder | VGGEncoder:
     check_unchanged(name, revision)
-    saved, _ = PreTrainedConfig.get_config_dict(name, revision=revision)
+    saved = read_config(name, revision)
     # Loading may draw random numbers, and a seeded run must not depend on whether its features were cached.
     with torch.random.fork_rng(devices=[]):
         if saved.get("architecture") == "vgg16":

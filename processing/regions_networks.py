@@ -1,6 +1,7 @@
 """Frozen pretrained vision networks: pinning, loading and feeding them."""
 
 import hashlib
+import json
 import math
 import re
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, PreTrainedModel
+from transformers import AutoConfig, AutoModel
 from transformers.image_processing_base import ImageProcessingMixin
 from transformers.utils import cached_file, extract_commit_hash
 from transformers.utils import logging as transformers_logging
@@ -27,8 +28,19 @@ def pin_revision(name: str, revision: str | None) -> str:
         return revision
     if Path(name).is_dir():
         return _folder_digest(Path(name))
+    return str(extract_commit_hash(_config_file(name, revision), None))
+
+
+def read_config(name: str, revision: str | None) -> dict[str, Any]:
+    """A network's config.json, before transformers has had its say on it."""
+    return json.loads(Path(_config_file(name, revision)).read_bytes())
+
+
+def _config_file(name: str, revision: str | None) -> str:
+    if Path(name).exists() and not Path(name, "config.json").exists():
+        raise OSError(f"{name}: not a saved model, which is a folder that holds config.json")
     try:
-        return str(extract_commit_hash(cached_file(name, "config.json", revision=revision), None))
+        return str(cached_file(name, "config.json", revision=revision))
     except (OSError, ValueError) as error:
         raise OSError(f"{name}: no such folder, and the Hub did not give it: {str(error).splitlines()[0]}") from error
 
@@ -97,7 +109,7 @@ class GridEncoder(nn.Module):
         return box_means(hidden, boxes).flatten(1)
 
 
-def load_pretrained(model_class: Any, name: str, revision: str, **options: Any) -> PreTrainedModel:
+def load_pretrained(model_class: Any, name: str, revision: str | None, **options: Any) -> Any:
     """Load in float32, without the report on unused weights (a text tower, a classifier) but refusing missing ones."""
     with _quiet_transformers():
         network, report = model_class.from_pretrained(
