@@ -8,13 +8,21 @@ from .inputs import METRICS
 
 if TYPE_CHECKING:
     from .references import References
-    from .scores import score
+    from .scores import ImageScores, score, score_images
     from .tokenization import tokenize
+    from .variety import text_statistics
 
-__all__ = ["References", "metric_path", "score", "tokenize"]
+__all__ = ["ImageScores", "References", "metric_path", "score", "score_images", "text_statistics", "tokenize"]
 
 # Loaded at first use, since most of them bring numba with them.
-_MODULES = {"References": "references", "score": "scores", "tokenize": "tokenization"}
+_MODULES = {
+    "ImageScores": "scores",
+    "References": "references",
+    "score": "scores",
+    "score_images": "scores",
+    "text_statistics": "variety",
+    "tokenize": "tokenization",
+}
 
 
 def metric_path(name: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 
 METRICS = ("cider", "bleu", "rouge_l", "meteor")
 DEFAULT_METRICS = ("cider", "bleu", "rouge_l")
+MAX_TEXT_CHARACTERS = 100_000
 
 
 def metric_names(names: str | Iterable[str]) -> list[str]:
@@ -22,13 +23,15 @@ def text_list(texts: Iterable[str], name: str) -> list[str]:
     for index, text in enumerate(checked):
         if not isinstance(text, str):
             raise ValueError(f"{name}[{index}] must be a string, not {type(text).__name__}")
+        if len(text) > MAX_TEXT_CHARACTERS:
+            raise ValueError(f"{name}[{index}] has {len(text):,} characters, and the limit is {MAX_TEXT_CHARACTERS:,}")
     return checked
 
 
 def reference_lists(images: Iterable[str | Iterable[str]], name: str) -> list[list[str]]:
     """A list of texts for each image, where a bare text stands for a list of one."""
     return [
-        [texts] if isinstance(texts, str) else text_list(texts, f"{name}[{index}]")
+        text_list([texts] if isinstance(texts, str) else texts, f"{name}[{index}]")
         for index, texts in enumerate(_as_list(images, name))
     ]
 
@@ -43,7 +46,7 @@ def paired(predictions: Iterable[str], references: Iterable[str | Iterable[str]]
 
 def _as_list(items: Iterable, name: str) -> list:
     # A string would be read letter by letter, a dict by its keys, and a set in any order.
-    if isinstance(items, str | bytes | Mapping | Set) or not isinstance(items, Iterable):
+    if type(items) is not list and (isinstance(items, (str, bytes, Mapping, Set)) or not isinstance(items, Iterable)):
         raise ValueError(f"{name} must be a list, not {type(items).__name__}")
     if not (listed := list(items)):
         raise ValueError(f"{name} is empty")

@@ -1,16 +1,16 @@
 """References that are prepared once, and then score any number of candidates given as token ids."""
 
-from collections import defaultdict
+from array import array
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import chain, count, pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
 from . import ngrams, subsequences
 from .inputs import reference_lists
 from .ngrams import ORDERS, Texts
-from .tokenization import tokenize
+from .tokenization import split_pieces, tokenize_piece
 
 _NO_WEIGHTS = ngrams.Weights(np.zeros(1, ngrams.CORPUS_NODE), 0.0)
 
@@ -24,7 +24,7 @@ class References:
     """
 
     def __init__(self, references: Sequence[Sequence[str]], corpus: Sequence[Sequence[str]] | None = None) -> None:
-        self._ids: defaultdict[str, int] = defaultdict(count().__next__)
+        self._ids: dict[str, int] = {}
         self._texts, self._image_starts = self._encode_images(reference_lists(references, "references"))
         self._vocabulary_size = len(self._ids)
         self._corpus = self._texts, self._image_starts
@@ -36,13 +36,14 @@ class References:
 
     def token_ids(self, tokens: Iterable[str]) -> list[int]:
         """The ids of tokens from `tokenize`. A word not seen before gets a new id, and keeps it."""
-        return list(map(self._ids.__getitem__, tokens))
+        return [self._ids.setdefault(token, len(self._ids)) for token in tokens]
 
     def encode(self, texts: Iterable[str]) -> Texts:
         """Raw texts as candidates, unpadded."""
-        words = list(map(tokenize, texts))
-        starts = np.cumsum([0, *map(len, words)], dtype=np.int64)
-        return Texts(np.fromiter(map(self._ids.__getitem__, chain.from_iterable(words)), np.int32, starts[-1]), starts)
+        packed = _PackedIds(self).__getitem__
+        encoded = [b"".join(map(packed, split_pieces(text))) for text in texts]
+        starts = np.cumsum([0, *map(len, encoded)], dtype=np.int64) // np.dtype(np.int32).itemsize
+        return Texts(np.frombuffer(bytearray().join(encoded), np.int32), starts)
 
     def cider(self, candidates: np.ndarray | Texts, images: np.ndarray, sigma: float | None = 6.0) -> np.ndarray:
         """CIDEr-D, (n,). `sigma` is the width in words of its length factor, and None turns that factor off."""
@@ -74,8 +75,8 @@ class References:
         first = next(documents)
         if all(np.array_equal(first, document) for document in documents):
             raise ValueError(
-                "CIDEr-D weighs words by how rare they are among many images, so the references of one image alone "
-                "always score 0: pass corpus=, the references of its whole split"
+                "CIDEr-D needs a corpus: it weighs words by their rarity among many images, so one image alone always "
+                "scores 0. Give it the references of a whole split (corpus= in Python, --corpus in dhpv score)"
             )
         return ngrams.weigh(texts, image_starts)
 
@@ -97,6 +98,17 @@ class References:
         if rows and not 0 <= images.min() <= images.max() < len(self):
             raise ValueError(f"image indices run from 0 to {len(self) - 1}, not {images.min()} to {images.max()}")
         return candidates, np.ascontiguousarray(images, np.int64)
+
+
+class _PackedIds(dict[str, bytes]):
+    """The ids of each piece of text as bytes, which join into an array with no Python step for each word."""
+
+    def __init__(self, references: References) -> None:
+        self._references = references
+
+    def __missing__(self, piece: str) -> bytes:
+        self[piece] = packed = array("i", self._references.token_ids(tokenize_piece(piece))).tobytes()
+        return packed
 
 
 def bleu_from_counts(counts: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ keeps "it.The" whole, and "!!" and "-lrb-" count as words. At each place the rul
 earlier of two. What must follow a token counts towards that length, and is then read again.
 """
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain
@@ -18,7 +19,7 @@ _PUNCTUATION = frozenset(["", "'", "''", "`", "``", ".", "...", "?", "!", ",", "
 # These can end a sentence, so they are split from a single letter that follows without a space.
 _CLOSING_ABBREVIATIONS = """
     jan feb mar apr jun jul aug sep sept oct nov dec mon tue tues wed thu thurs fri
-    ala ariz calif colo conn ct dak fla ga ind kan kans ky md mich minn mo mont neb nev okla penn tenn va vt wis wisc wyo
+    ala ariz calif colo conn ct dak fla ga ind kans? ky md mich minn mo mont neb nev okla penn tenn va vt wisc? wyo
     assn bancorp bhd bros co corp cos inc intl ltd plc rt sys univ bldg blvd rd sq esq jr sr ed[.]d ph[.]d
     al est etc ext seq tel pp?t(?-i:[ey])s?
     (?-i:A)(?:rk|z) (?-i:D)el (?-i:I)ll (?-i:L)a (?-i:M)[ai]ss (?-i:O)re (?-i:P)a (?-i:T)ex (?-i:W)ash
@@ -142,27 +143,32 @@ _RULE_TABLE: list[tuple[str, str, Callable[[str], str]]] = [
     (r"""''|["']|\.{3,}|-{2,4}""", "", _dropped),
     ("[`‘-‟‹›«»\x91-\x94]{1,2}", "", _respelt),
     (r"[?!]+|\*+|_+|#+|@+|-+|<<|>>", "", str),
-    (r"[!-~\x80¡-¿×÷।॥،؛؟‖‗†-‣‰-‸※‾-⁂⁄₠₤℀-⅏⅓-⅞←-⯿、。〒・！-／：-＠［-｀｛-･￠￡￥￦]", "", _respelt),
+    (r"[!-~\x80¡-¿×÷।॥،؛؟‖‗†-‣‰-‸※‾-⁂⁄⁺-⁾₊-₎₠₤€฿℀-⅏⅓-⅞←-⯿、。〒・！-／：-＠［-｀｛-･￠￡￥￦]", "", _respelt),
 ]
 _RULES = [(regex.compile(f"({token}){context}").match, write) for token, context, write in _RULE_TABLE]
 
 _PLAIN_WORD = regex.compile("(?i)(?!cannot|gonna|wanna|gotta|lemme|gimme)([a-z]+),?", regex.ASCII).fullmatch
-_BEYOND_16_BITS = regex.compile("[\0\U00010000-\U0010ffff]")  # the Java tokenizer drops these, emoji among them
+# The Java tokenizer drops all that is beyond 16 bits, most emoji among it, and the marks that emoji are built with.
+_UNREAD = regex.compile("[\0\u20d0-\u20ff\ufe00-\ufe0f\U00010000-\U0010ffff]")
 # Tokens depend on what lies across a space only after a full stop, which follows an initial or precedes a number.
-_BINDING_SPACE = regex.compile(r"\.(?:(?<=(?<![A-Za-z0-9])[A-Za-z]\.)\s+|\s+(?=\d))")
+_BINDING_SPACE = re.compile(r"\.(?:(?<=(?<![A-Za-z])[A-Za-z]\.)\s+|\s+(?=\d))")
 
 
 def tokenize(text: str) -> list[str]:
     """The tokens that pycocoevalcap scores. Any run of white space, line breaks included, counts as one space."""
-    pieces = _BINDING_SPACE.sub(".\0", text).split()
-    return list(chain.from_iterable(map(_tokenize_piece, pieces)))
+    return list(chain.from_iterable(map(tokenize_piece, split_pieces(text))))
+
+
+def split_pieces(text: str) -> list[str]:
+    """Cut a text at the spaces that no rule looks across. Pieces recur, so each is tokenized only once."""
+    return _BINDING_SPACE.sub(".\0", text).split()
 
 
 @lru_cache(maxsize=1 << 17)
-def _tokenize_piece(piece: str) -> tuple[str, ...]:
+def tokenize_piece(piece: str) -> tuple[str, ...]:
     if plain := _PLAIN_WORD(piece):
         return (plain[1].lower(),)
-    piece = _BEYOND_16_BITS.sub(" ", piece) + " "
+    piece = _UNREAD.sub(" ", piece) + " "
     tokens = []
     position = 0
     while position < len(piece) - 1:
