@@ -4,6 +4,8 @@ from importlib import import_module
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
+from .import_hook import when_imported
+
 if TYPE_CHECKING:
     from .configuration_dhpv import DHPVConfig
     from .modeling_dhpv import DHPVModel
@@ -32,3 +34,18 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _register_auto_classes() -> None:
+    from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor
+
+    from . import DHPVConfig, DHPVModel, DHPVProcessor
+
+    AutoConfig.register(DHPVConfig.model_type, DHPVConfig, exist_ok=True)
+    AutoModel.register(DHPVConfig, DHPVModel, exist_ok=True)
+    AutoModelForImageTextToText.register(DHPVConfig, DHPVModel, exist_ok=True)
+    AutoProcessor.register(DHPVConfig, DHPVProcessor, exist_ok=True)
+
+
+# Registering takes seconds of importing, which a program that never uses transformers, such as `dhpv score`, is spared.
+when_imported("transformers", _register_auto_classes)

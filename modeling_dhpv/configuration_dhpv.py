@@ -30,6 +30,7 @@ class DHPVConfig(PreTrainedConfig):
     """
 
     model_type = "dhpv"
+    _auto_class = "AutoConfig"
 
     vocab_size: int = 4096
     region_size: int = 4096
@@ -48,6 +49,16 @@ class DHPVConfig(PreTrainedConfig):
     punctuation_ids: list[int] | tuple[int, ...] = ()
     processor_fingerprint: int | None = None
     format_version: int = FORMAT_VERSION
+
+    def name_saved_code(self) -> None:
+        """Point the Auto classes and `pipeline` at the code that is saved with the weights."""
+        model_class = "modeling_dhpv.DHPVModel"
+        self.auto_map = {
+            "AutoConfig": "configuration_dhpv.DHPVConfig",
+            "AutoModel": model_class,
+            "AutoModelForImageTextToText": model_class,
+        }
+        self.custom_pipelines = {"image-to-text": {"impl": "pipeline_dhpv.DHPVPipeline", "pt": ["AutoModel"]}}
 
     def validate_format_version(self) -> None:
         if self.format_version > FORMAT_VERSION:

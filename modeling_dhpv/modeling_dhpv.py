@@ -1,7 +1,7 @@
 """The Densely Supervised Hierarchical Policy-Value network (Wu et al., IJCAI 2019)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,9 @@ from .manager import Manager, Plan, Regions, masked_mean
 from .token_layout import PAD, START, sentence_mask, spread, text_before, to_grid
 from .value_networks import Retrieval, ValueNetwork
 from .worker import Briefs, Worker
+
+if TYPE_CHECKING:  # transformers saves, with the weights, every file that an import line here names
+    from .pipeline_dhpv import DHPVPipeline  # noqa: F401
 
 IGNORED_LABEL = -100
 
@@ -80,10 +83,13 @@ class Standardizer(nn.Module):
 class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
     config: DHPVConfig
     main_input_name = "region_features"
+    input_modalities = ("image", "text")
+    _auto_class = "AutoModel"
     _tied_weights_keys: ClassVar[dict[str, str]] = {"worker.output.weight": "worker.embedding.weight"}  # type: ignore[misc]
 
     def __init__(self, config: DHPVConfig) -> None:
         super().__init__(config)
+        config.name_saved_code()
         self.standardizer = Standardizer(config)
         self.manager = Manager(config)
         self.worker = Worker(config)
