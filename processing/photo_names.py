@@ -9,15 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from .photos import PHOTO_SUFFIXES, is_url
 from .records import Record
 from .splits import split_in_name
 
-PHOTO_ENDING = re.compile(r"\.(jpe?g|jpe|jfif|png|webp|tiff?|bmp|gif|hei[cf]|avif|p[bgpn]m|jp2)$", re.IGNORECASE)
+PHOTO_ENDING = re.compile(f"({'|'.join(map(re.escape, sorted(PHOTO_SUFFIXES)))})$", re.IGNORECASE)
 MAX_DEPTH = 4  # Kaggle's photos lie three folders down
-
-
-def is_url(name: str) -> bool:
-    return name.startswith(("http://", "https://"))
 
 
 def stem(name: str) -> str:
@@ -49,34 +46,33 @@ class PhotoFolder:
             return
         name = record.name.replace("\\", "/")
         record.name = name = posixpath.normpath(name) if "/" in name else name
-        record.photo = self._find(name, record)
-        if record.photo:
-            record.name = posixpath.join(posixpath.dirname(name), posixpath.basename(record.photo))
-
-    def _find(self, name: str, record: Record) -> str | None:
-        # os.path, because building a Path for each of many rows would double the time of loading.
-        if "." in name and os.path.isfile(exact := os.path.join(self.root, name)):  # noqa: PTH113, PTH118
-            return os.path.normpath(exact)
-        wanted = _fold(name)
-        matches = self._by_stem.get(stem(wanted))
-        if not matches:
-            return None
-        if re.match("/|[a-z]:/", wanted):  # an absolute path on another machine: its last folder must still agree
-            wanted = "/".join(wanted.split("/")[-2:]).lstrip("/")
-        ends = {path: _fold(path if PHOTO_ENDING.search(wanted) else PHOTO_ENDING.sub("", path)) for path in matches}
-        matches = [path for path in matches if ends[path].endswith(f"/{wanted}")]
-        if len(matches) > 1:
-            matches = (
-                [path for path in matches if ends[path] == f"{_fold(self.root)}/{wanted}"]
-                or [path for path in matches if record.split and split_in_name(Path(path).parent.name) == record.split]
-                or matches
-            )
+        matches = self.find(name)
+        if len(matches) > 1 and record.split:  # train/1.jpg or test/1.jpg
+            matches = [path for path in matches if split_in_name(Path(path).parent.name) == record.split] or matches
         if len(matches) > 1:
             first, second = sorted(matches)[:2]
             raise ValueError(
                 f"{record.where}: {name!r} could be {first} or {second}; write more of its path, or give --image_root"
             )
-        return matches[0] if matches else None
+        if matches:
+            record.photo = matches[0]
+            record.name = name[: name.rfind("/") + 1] + record.photo.rpartition("/")[2]
+
+    def find(self, name: str) -> list[str]:
+        """The files that a name with forward slashes may mean. One that lies just where it says beats all others."""
+        # os.path, because building a Path for each of many rows would double the time of loading.
+        if "." in name and os.path.isfile(exact := os.path.join(self.root, name)):  # noqa: PTH113, PTH118
+            return [os.path.normpath(exact).replace(os.sep, "/")]
+        wanted = _fold(name)
+        candidates = self._by_stem.get(stem(wanted))
+        if not candidates:
+            return []
+        if re.match("/|[a-z]:/", wanted):  # an absolute path on another machine: its last folder must still agree
+            wanted = "/".join(wanted.split("/")[-2:]).lstrip("/")
+        has_ending = PHOTO_ENDING.search(wanted)
+        folded = {path: _fold(path if has_ending else path.rpartition(".")[0]) for path in candidates}
+        matches = [path for path in candidates if folded[path].endswith(f"/{wanted}")]
+        return [path for path in matches if folded[path] == f"{_fold(self.root)}/{wanted}"] or matches
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
