@@ -7,6 +7,7 @@ from typing import Any
 
 from .local_copies import store_photo
 from .photo_names import PHOTO_ENDING
+from .photos import MAX_DOWNLOAD_BYTES
 from .records import Record, as_name, as_paragraphs, is_null
 from .source_options import SourceOptions
 from .splits import most_held_out, split_named
@@ -81,6 +82,8 @@ class Columns:
             record.image_id = as_name(row[self._id], where)
         if self._content is not None and (photo := row[self._content]):
             content, path = (photo, None) if isinstance(photo, bytes) else (photo.get("bytes"), photo.get("path"))
+            if not content and path and path.startswith(("zip://", "hf://")):  # how `datasets` points into archives
+                content, path = _read_through_fsspec(path, where), path.split("::")[0].rpartition("/")[2]
             if content:
                 record.photo = store_photo(content)
                 record.name = record.name or path or record.photo[-16:]
@@ -154,6 +157,16 @@ class Columns:
 
     def _list(self, indices: Sequence[int]) -> str:
         return ", ".join(f"{self._header[index]!r:.40}" for index in indices)
+
+
+def _read_through_fsspec(path: str, where: str) -> bytes:
+    import fsspec
+
+    with fsspec.open(path) as file:
+        content = file.read(MAX_DOWNLOAD_BYTES + 1)
+    if len(content) > MAX_DOWNLOAD_BYTES:
+        raise ValueError(f"{where}: the photo is over the limit of {MAX_DOWNLOAD_BYTES:,} bytes")
+    return content
 
 
 def _as_word(value: Any) -> str:

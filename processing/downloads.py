@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from .json_formats import STANFORD_SPLITS
 from .local_copies import cache_folder
+from .photos import DOWNLOAD_TIMEOUT_SECONDS, MAX_DOWNLOAD_BYTES
 from .records import Record
 
 if TYPE_CHECKING:
@@ -17,8 +18,7 @@ logger = logging.getLogger(__name__)
 
 STANFORD_TEXT_URL = "https://homes.cs.washington.edu/~ranjay/visualgenome/data/dataset/paragraphs_v1.json.zip"
 STANFORD_SPLITS_URL = "https://cs.stanford.edu/people/ranjaykrishna/im2p"
-MAX_DOWNLOAD_BYTES = 100_000_000
-TIMEOUT_SECONDS = 30
+RETRIES = 2
 CONNECTIONS = 8
 _CHUNK_BYTES = 4096
 
@@ -74,21 +74,24 @@ def _download(url: str, path: Path) -> Path:
         raise ConnectionError(f"{url}: it is not in the cache, and HF_HUB_OFFLINE is set")
     pooch.get_logger().setLevel(logging.WARNING)  # it would print three lines a photo
     downloader = pooch.HTTPDownloader(
-        progressbar=_SizeLimit(url), chunk_size=_CHUNK_BYTES, timeout=TIMEOUT_SECONDS, hooks={"response": _refuse_pages}
+        progressbar=_SizeLimit(url),
+        chunk_size=_CHUNK_BYTES,
+        timeout=DOWNLOAD_TIMEOUT_SECONDS,
+        hooks={"response": _check_answer},
     )
+    manager = pooch.Pooch(path.parent, "", registry={path.name: None}, urls={path.name: url}, retry_if_failed=RETRIES)
     try:
-        pooch.retrieve(url, known_hash=None, fname=path.name, path=path.parent, downloader=downloader)
+        manager.fetch(path.name, downloader=downloader)
     except requests.RequestException as error:
-        status = None if error.response is None else error.response.status_code
-        if status in (401, 403, 404, 410):
-            raise UnavailableError(f"{url}: the server answered {status}") from None
-        cause = f"the server answered {status}" if status else type(error).__name__
+        cause = type(error).__name__ if error.response is None else f"the server answered {error.response.status_code}"
         raise ConnectionError(f"{url}: the download failed ({cause}); run the command again to resume") from error
     return path
 
 
-def _refuse_pages(response: "requests.Response", **_: object) -> None:
-    """A login or error page that is served as a success would otherwise stay in the cache for good."""
+def _check_answer(response: "requests.Response", **_: object) -> None:
+    if response.status_code in (401, 403, 404, 410):
+        raise UnavailableError(f"{response.url}: the server answered {response.status_code}")
+    # A login or error page that is served as a success would otherwise stay in the cache for good.
     if response.status_code == 200 and response.headers.get("Content-Type", "").startswith("text/html"):
         raise UnavailableError(f"{response.url}: the server sent a web page instead of the file")
 

@@ -1,6 +1,7 @@
 """What every format is read into, and the checks on its values."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 logger = logging.getLogger(__name__)
 
 MAX_PARAGRAPH_CHARACTERS = 20_000
+_BROKEN_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell one, but UTF-8 cannot
 
 
 @dataclass(slots=True)
@@ -44,12 +46,14 @@ def as_paragraphs(value: Any, where: str) -> list[str]:
             raise ValueError(
                 f"{where}: the paragraph has {len(text):,} characters, and the limit is {MAX_PARAGRAPH_CHARACTERS:,}"
             )
+        if not text.isascii() and _BROKEN_CHARACTER.search(text):
+            raise ValueError(f"{where}: the paragraph holds half of a Unicode character, such as a cut emoji")
         return [text.replace("\r\n", "\n").replace("\r", "\n")] if text else []
     if is_null(value):
         return []
     if isinstance(value, list):
         return [text for item in value for text in as_paragraphs(item, where)]
-    if isinstance(value, dict) and "raw" in value:  # a sentence in Karpathy's files
+    if isinstance(value, dict) and "raw" in value:  # a sentence in the Hub's copies of Karpathy's files
         return as_paragraphs(value["raw"], where)
     raise ValueError(f"{where}: the paragraph should be text, not {value!r:.60}")
 

@@ -69,19 +69,14 @@ def _read_folder(folder: Path, options: SourceOptions) -> Iterator[Record]:
         yield from _read_datasets(_load_from_disk(folder), str(folder), folder, options)
     elif stanford := [folder / name for name in STANFORD_TEXT if (folder / name).exists()]:
         yield from _read_file(stanford[0], options, None)
-    elif metadata := list(_metadata_files(folder)):
-        for path in metadata:
+    elif tables := _tables_in(folder):
+        for path in tables:
             inner = path.parent.relative_to(folder)
-            for record in _read_file(path, options, next(filter(None, map(split_in_name, inner.parts)), None)):
+            split = next(filter(None, map(split_in_name, [*inner.parts, path.stem])), None)
+            for record in _read_file(path, options, split):
                 if inner.parts and record.name:  # train/1.jpg is not test/1.jpg, even when both are missing
                     record.name = f"{inner.as_posix()}/{record.name}"
                 yield record
-    elif files := _data_files(folder):
-        splits = [split_in_name(path.stem) for path in files]
-        if len(files) > 1 and not all(splits) and any(path.suffix != ".parquet" for path in files):
-            raise ValueError(f"{folder}: name the file to read, one of {', '.join(path.name for path in files):.300}")
-        for path, split in zip(files, splits, strict=True):
-            yield from _read_file(path, options, split)
     elif len(inside := _listing(folder)) == 1 and inside[0].is_dir():  # as archives often wrap their content
         yield from _read_folder(inside[0], options)
     else:
@@ -105,21 +100,45 @@ def _metadata_files(folder: Path, depth: int = 0) -> Iterator[Path]:
             yield from _metadata_files(folder / name, depth + 1)
 
 
-def _data_files(folder: Path) -> list[Path]:
-    for place in (folder, folder / "data", folder / "annotations"):
-        files = [path for path in _listing(place) if path.suffix.lower() in READERS] if place.is_dir() else []
-        # A .txt file is more often a note than a table, and of COCO's files only the captions hold text.
-        files = [path for path in files if path.suffix.lower() != ".txt"]
-        files = [path for path in files if not path.name.startswith(("instances_", "person_keypoints_"))]
-        if files:
+def _tables_in(folder: Path) -> list[Path]:
+    """The data files that make up the folder's dataset, provided that there is no doubt which they are."""
+    metadata = list(_metadata_files(folder))
+    if any(path.parent == folder or split_in_name(str(path.parent.relative_to(folder))) for path in metadata):
+        return metadata
+    places = [place for place in (folder, folder / "data", folder / "annotations") if place.is_dir()]
+    for place in places:
+        split_folders = [path for path in _listing(place) if split_named(path.name) and path.is_dir()]
+        if files := _data_files(place):
+            if len({_family(path) for path in files}) > 1:
+                raise ValueError(f"{folder}: name the file to read, one of {', '.join(p.name for p in files):.300}")
             return files
-    return []
+        if files := [path for split_folder in split_folders for path in _tables_in(split_folder)]:
+            return files
+    return metadata
+
+
+def _family(path: Path) -> tuple[str, ...]:
+    """What the parts of one dataset have in common, and a file of results or a backup beside them lacks."""
+    if path.suffix == ".parquet":
+        return ()
+    words = re.findall(r"[^\W\d_]+", path.name.casefold())
+    return tuple(word for word in words if not split_named(word)) if split_in_name(path.stem) else ("", path.name)
+
+
+def _data_files(folder: Path) -> list[Path]:
+    # A .txt file is more often a note than a table, and of COCO's files only the captions hold text.
+    return [
+        path
+        for path in _listing(folder)
+        if path.suffix.lower() in READERS.keys() - {".txt"}
+        and not path.name.startswith(("instances_", "person_keypoints_"))
+    ]
 
 
 def _read_datasets(data: Any, name: str, root: Path, options: SourceOptions) -> Iterator[Record]:
     import datasets
 
-    parts = data if isinstance(data, Mapping) else {"train": data}
+    parts = data if isinstance(data, Mapping) else {str(getattr(data, "split", "train")): data}
     for key, dataset in parts.items():
         if not isinstance(dataset, datasets.Dataset):
             raise ValueError(f"expected a path, a Dataset or a DatasetDict, not {type(dataset).__name__}")

@@ -2,9 +2,9 @@
 
 import csv
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from string import whitespace
 from typing import TYPE_CHECKING, Any
 
 from .columns import Columns, MissingColumnError
@@ -45,16 +45,25 @@ def read_delimited(path: Path, options: SourceOptions) -> Iterator[Record]:
 
 def _find_header(path: Path, options: SourceOptions) -> tuple[str, int, list[str], Columns]:
     """The first line that names a photo and a text column under some separator. Lines above it are a title."""
+    found = None
     rejected: list[tuple[int, MissingColumnError]] = []
     for number, line in enumerate(islice(read_lines(path), MAX_LINES_ABOVE_HEADER + 1), start=1):
+        if not line.strip(SEPARATORS + whitespace):
+            continue
         for separator in SEPARATORS:
-            with suppress(csv.Error):
+            try:
                 header = _trimmed(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
-                try:
-                    return separator, number, header, Columns(header, options, f"{path}, row {number}")
-                except MissingColumnError as error:
-                    if header:
-                        rejected.append((len(header), error))
+                found = separator, number, header, Columns(header, options, f"{path}, row {number}")
+                break  # but look at the next line too: this one may be a title such as "Photos, captions"
+            except MissingColumnError as error:
+                rejected.append((len(header), error))
+            except csv.Error:
+                continue
+        else:
+            if found:
+                break
+    if found:
+        return found
     if not rejected:
         raise ValueError(f"{path}: there is no header that names the columns")
     # The first line with several cells is the likeliest header.
