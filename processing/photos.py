@@ -73,7 +73,7 @@ def open_photo(photo: str | os.PathLike[str] | bytes) -> BinaryIO:
 
 def read_photo(photo: Photo) -> Image.Image:
     """A path, URL, file's bytes or PIL image as a viewer shows it: upright, in RGB, with transparency on white."""
-    if not isinstance(photo, Photo):
+    if not isinstance(photo, str | os.PathLike | bytes | Image.Image):
         raise TypeError(f"a photo is a path, a URL, a file's bytes or a PIL image, not {type(photo).__name__}")
     name = str(photo) if isinstance(photo, str | os.PathLike) else getattr(photo, "filename", "") or "photo"
     try:
