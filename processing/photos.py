@@ -2,6 +2,7 @@
 
 import io
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -31,6 +32,9 @@ try:
     FORMATS.append("HEIF")
 except ImportError:
     pass
+
+# One lazily opened image may stand in a batch twice, and two threads cannot load it at once.
+_CALLERS_IMAGE_LOCK = threading.Lock()
 
 
 class PhotoError(ValueError):
@@ -78,7 +82,8 @@ def read_photo(photo: Photo) -> Image.Image:
     name = str(photo) if isinstance(photo, str | os.PathLike) else getattr(photo, "filename", "") or "photo"
     try:
         if isinstance(photo, Image.Image):
-            return _decode(photo)
+            with _CALLERS_IMAGE_LOCK:
+                return _decode(photo)
         with open_photo(photo) as file:
             if not file.read(1):
                 raise ValueError("the file is empty")

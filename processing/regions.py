@@ -100,7 +100,8 @@ class RegionEncoder:
             batch.append(regions)
         if not batch:
             raise ValueError("there are no photos to encode")
-        return Regions(*(torch.stack(tensors) for tensors in zip(*batch, strict=True)))
+        with torch.autocast("cpu", enabled=False):  # which cannot stack float16
+            return Regions(*(torch.stack(tensors) for tensors in zip(*batch, strict=True)))
 
     def encode_each(self, photos: Iterable[Photo], device: Device = None) -> Iterator[Regions | PhotoError]:
         """Each photo's regions, or why it has none. The next photos are read and decoded while the network runs.
