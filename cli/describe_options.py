@@ -1,0 +1,47 @@
+"""The flags that choose a model and how it writes, shared by `describe` and `demo`."""
+
+import argparse
+from typing import Any
+
+# Arguments of `generate()`, which checks their values.
+DECODING_FLAGS = {
+    "num_beams": (int, "search with this many beams"),
+    "length_penalty": (float, "beams are ranked by their log-probability over their length to this power"),
+    "temperature": (float, "when sampling, lower is more cautious"),
+    "top_k": (int, "sample among this many likeliest words"),
+    "top_p": (float, "sample among the likeliest words that hold this much probability"),
+    "trigram_penalty": (float, "taken off a word's logit for each earlier use of the three words that it ends"),
+    "repeat_penalty": (float, "taken off a word's logit for each earlier use of it in the same sentence"),
+    "no_repeat_ngram_size": (int, "never repeat a run of this many words"),
+    "min_words": (int, "add sentences until there are this many words"),
+    "target_words": (int, "the sentence that reaches this many words is the last"),
+    "max_sentences": (int, "stop after this many sentences"),
+    "num_sentences": (int, "write exactly this many sentences"),
+    "num_candidates": (int, "write each sentence this many times and keep the one of highest value"),
+    "max_new_tokens": (int, "stop after this many words and marks"),
+}
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", help="a checkpoint's folder or Hub id (default: the starter checkpoint)")
+    add("--revision", help="its branch, tag or commit on the Hub")
+    add("--device", help="such as cpu or cuda:1 (default: cuda if there is one, or else cpu)")
+
+    add = parser.add_argument_group("decoding (default: the settings saved in the checkpoint)").add_argument
+    add("--do_sample", "--do-sample", action=argparse.BooleanOptionalAction, help="draw words at random")
+    add("--seed", metavar="N", type=int, default=0, help="the seed for sampling (default: 0)")
+    for name, (kind, description) in DECODING_FLAGS.items():
+        spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
+        add(*spellings, type=kind, metavar="N" if kind is int else "X", help=description)
+
+
+def decoding_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The decoding flags that the user gave."""
+    return {name: value for name in ["do_sample", *DECODING_FLAGS] if (value := getattr(arguments, name)) is not None}
+
+
+def positive_integer(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)

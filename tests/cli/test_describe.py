@@ -1,0 +1,247 @@
+import base64
+import json
+import shutil
+from pathlib import Path
+
+import datasets
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import dhpv
+from dhpv.cli.describe_model import Describer
+from dhpv.cli.describe_subjects import subjects_of_paths
+from dhpv.cli.main import main
+from dhpv.processing.regions import RegionEncoder, Regions
+from dhpv.processing.regions_networks import GridEncoder
+
+WORDS = "red green blue black white small large old young tall cat dog man woman bus train tree sky road grass"
+
+
+def save_checkpoint(folder, region_settings, region_size):
+    """Random, with weights so large that each photo gets a paragraph of its own."""
+    processor = dhpv.DHPVProcessor.from_paragraphs([f"{WORDS}, the dog's ball."], region_settings, min_count=1)
+    config = dhpv.DHPVConfig(
+        vocab_size=len(processor.tokens),
+        region_size=region_size,
+        punctuation_ids=processor.punctuation_ids,
+        processor_fingerprint=processor.fingerprint,
+        has_value_network=True,
+        **dict.fromkeys(["hidden_size", "embedding_size", "attention_size", "value_size"], 16),
+    )
+    model = dhpv.DHPVModel(config)
+    torch.manual_seed(0)
+    for parameter in model.parameters():
+        torch.nn.init.normal_(parameter, std=0.7)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tiny_encoder, tmp_path_factory):
+    encoder = RegionEncoder(tiny_encoder)
+    return save_checkpoint(tmp_path_factory.mktemp("checkpoint"), encoder.settings, encoder.feature_size)
+
+
+@pytest.fixture(scope="module")
+def describer(checkpoint):
+    return Describer(dhpv.DHPVModel.from_pretrained(checkpoint), dhpv.DHPVProcessor.from_pretrained(checkpoint))
+
+
+@pytest.fixture
+def describe(checkpoint, tmp_path, monkeypatch, capsys):
+    """Runs the command in an empty folder, and gives its status, output and error lines."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+
+    def run(arguments, model=checkpoint):
+        capsys.readouterr()
+        status = main(["describe", "--model", str(model), *arguments.split()])
+        printed = capsys.readouterr()
+        return status, printed.out.splitlines(), printed.err.splitlines()
+
+    return run
+
+
+def draw(*paths, seed=0):
+    generator = np.random.default_rng(seed)
+    for path in paths:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(generator.integers(0, 256, (2, 2, 3), dtype=np.uint8)).resize((60, 40)).save(path)
+
+
+def results(path="out.json"):
+    return {result["image_id"]: result["caption"] for result in json.loads(Path(path).read_text())}
+
+
+def through_the_library(describer, *photos, **options):
+    model, processor = describer.model, describer.processor
+    return processor.batch_decode(model.generate(**processor(images=list(photos)), **options))
+
+
+def test_it_prints_what_the_library_writes_at_any_batch_size(describe, describer):
+    photos = ["a.jpg", "b.png", "ç.webp"]
+    draw(*photos)
+    expected = through_the_library(describer, *photos)
+    assert len(set(expected)) == 3
+    lines = [f"{photo}: {paragraph}" for photo, paragraph in zip(photos, expected, strict=True)]
+    assert describe(".") == describe("a.jpg b.png ç.webp --batch-size 2") == (0, lines, [])
+    assert describe("b.png") == (0, expected[1:2], [])
+
+
+def test_lossless_copies_get_the_originals_paragraph(describe):
+    draw("a.jpg")
+    Image.open("a.jpg").save("b.webp", lossless=True)
+    Image.open("a.jpg").convert("RGBA").save("c.PNG")
+    Image.open("a.jpg").convert("CMYK").save("d.tiff")
+    exif = Image.Exif()
+    exif[0x0112] = 8
+    Image.open("a.jpg").transpose(Image.Transpose.ROTATE_270).save("e.png", exif=exif)
+    describe(". --output out.json")
+    assert results() == dict.fromkeys("abcde", results()["a"])
+
+
+def test_ids(describe):
+    draw(*(f"in/{name}" for name in ["7.jpg", "007.jpg", "x.jpg", "x.png", "deep/x.jpg", "deep/é.jpg"]))
+    describe("in in/7.jpg --output out.json")
+    assert [result["image_id"] for result in json.loads(Path("out.json").read_text())] == list(results())
+    assert set(results()) == {7, "007", "x.jpg", "x.png", "deep/x.jpg", "é"}
+
+    draw("a/1.jpg", "b/1.jpg")
+    urls = ["http://127.0.0.1/my%20cat.jpg?size=9", "http://127.0.0.1/get?id=1", "http://127.0.0.1/get?id=2"]
+    subjects, _ = subjects_of_paths(["a", "b", *urls])
+    assert [subject.image_id for subject in subjects] == ["a/1.jpg", "b/1.jpg", "my cat", *urls[1:]]
+
+
+def test_bad_photos_are_named_and_the_others_are_kept(describe):
+    draw("in/a.jpg", "in/d.jpg")
+    Path("in/b.jpg").touch()
+    Path("in/c.jpg").write_bytes(Path("in/a.jpg").read_bytes()[:-40])
+    Path("nothing").mkdir()
+    status, _, errors = describe("in gone.jpg nothing --output out.json")
+    assert status == 1
+    assert [line.split(": ")[2] for line in errors[:-1]] == ["gone.jpg", "nothing", "in/b.jpg", "in/c.jpg"]
+    assert list(results()) == ["a", "d"]
+
+
+def test_a_second_folder_replaces_the_first_ones_results(describe, describer):
+    draw("A/1.jpg", "A/2.jpg", "B/1.jpg")
+    describe("A --output out.json")
+    describe("B --output out.json")
+    assert results() == {1: through_the_library(describer, "B/1.jpg")[0]}
+    Path("B/1.jpg").write_bytes(b"")
+    describe("B --output out.json")
+    assert results() == {}
+
+
+def test_an_interrupted_run_leaves_whole_json_with_what_it_had_done(describe, monkeypatch):
+    draw(*(f"{index}.jpg" for index in range(5)))
+    calls, forward = [], GridEncoder.forward
+
+    def interrupted(*arguments):
+        calls.append(1)
+        if len(calls) == 5:
+            assert list(results()) == [0, 1, 2, 3]
+            raise KeyboardInterrupt
+        return forward(*arguments)
+
+    monkeypatch.setattr(GridEncoder, "forward", interrupted)
+    assert describe(". --batch_size 2 --output out.json")[0] == 130
+    assert list(results()) == [0, 1, 2, 3]
+
+
+def test_decoding_flags(describe, describer):
+    draw("a.jpg")
+    expected = through_the_library(describer, "a.jpg", num_sentences=2, trigram_penalty=9.0)
+    assert describe("a.jpg --num-sentences 2 --trigram_penalty 9")[1] == expected != describe("a.jpg")[1]
+    sampled = [describe(f"a.jpg --do_sample --seed {seed}")[1] for seed in (1, 1, 2)]
+    assert sampled[0] == sampled[1] != sampled[2]
+    assert describe("a.jpg --opening Grass. --num_sentences 2")[1][0].startswith("Grass. ")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "give either photos"),
+        ("a.jpg --split val", "need --data"),
+        ("a.jpg --output a.jpg", "must not be a photo"),
+        ("--data out.json", "one of the inputs"),
+        ("a.jpg --output .", "ordinary file"),
+        ("a.jpg --model .", "not a saved model"),
+        ("a.jpg --device gpu", "'gpu' cannot be used"),
+        ("a.jpg --top_p 7", "top_p"),
+        ("a.jpg --opening Zebra.", "does not know"),
+        ("--features a.tsv", "computes its own features"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_costs_no_file(describe, arguments, cause):
+    draw("a.jpg")
+    Path("out.json").write_text("earlier results")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, printed, [error] = describe(f"--output out.json {arguments}")
+    assert (status, printed) == (1, [])
+    assert cause in error
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def write_table():
+    rows = ["a.jpg,A cat.,train", "b.jpg,A dog.,val", "gone.jpg,A bus.,val", "c.jpg,A man.,val"]
+    Path("table.csv").write_text("\n".join(["file_name,text,split", *rows]))
+
+
+def test_a_split_is_described_through_the_cache(describe, describer, monkeypatch, caplog):
+    draw("a.jpg", "b.jpg", "c.jpg")
+    write_table()
+    expected = dict(zip("bc", through_the_library(describer, "b.jpg", "c.jpg"), strict=True))
+    assert describe("--data table.csv --split val --output out.json")[0] == 0
+    assert "1 of the 3 rows in val have no photo" in caplog.text
+    monkeypatch.delattr(GridEncoder, "forward")
+    describe("--data table.csv --split val --output again.json")
+    assert results() == results("again.json") == expected
+
+
+def test_a_model_of_imported_features(describe, tmp_path):
+    checkpoint = save_checkpoint(tmp_path / "imported", None, 8)
+    model, processor = dhpv.DHPVModel.from_pretrained(checkpoint), dhpv.DHPVProcessor.from_pretrained(checkpoint)
+    expected = {}
+    with Path("features.tsv").open("w") as file:
+        for image_id, count in {"a": 5, "b": 2, "c": 3}.items():
+            features, boxes = torch.randn(count, 8), torch.tensor([[0.0, 0, 9, 9]] * count)
+            blobs = [base64.b64encode(tensor.numpy().tobytes()).decode() for tensor in (boxes, features)]
+            print(image_id, 9, 9, count, *blobs, sep="\t", file=file)
+            expected[image_id] = processor.decode(model.generate(features.half().float()[None])[0])
+
+    assert describe("--features features.tsv --output out.json", checkpoint)[0] == 0
+    assert results() == expected
+    write_table()
+    describe("--features features.tsv --data table.csv --split val --output out.json", checkpoint)
+    assert results() == {"b": expected["b"], "c": expected["c"]}
+    draw("a.jpg")
+    assert "cannot take a photo" in describe("a.jpg", checkpoint)[2][0]
+    assert "trained on 4" in describe("--features features.tsv", save_checkpoint(tmp_path / "narrow", None, 4))[2][0]
+
+
+def test_pictures_never_replace_a_photo(describe):
+    draw("in/a.png", "in/x.jpg", "in/deep/x.jpg")
+    shutil.copy("in/a.png", "original")
+    assert describe("in --picture in") == describe("in --picture in")
+    pictures = sorted(path.name for path in Path("in").glob("*.dhpv.png"))
+    assert pictures == ["a.dhpv.png", "deep%2Fx.jpg.dhpv.png", "x.jpg.dhpv.png"]
+    assert Path("in/a.png").read_bytes() == Path("original").read_bytes()
+
+
+def test_each_word_gets_its_own_value_and_each_sentence_its_own_attention(describer):
+    model, processor = describer.model, describer.processor
+    inputs = processor(images=Image.new("RGB", (8, 8), "red"), text="The dog's ball, red cat. Old man.")
+    regions = Regions(inputs["region_features"][0].half(), inputs["region_boxes"][0])
+    [paragraph] = describer.describe([regions], "The dog's ball, red cat. Old man.", explain=True, num_sentences=3)
+
+    first, second, _ = paragraph.sentences
+    assert (first.words, second.words) == (["The", "dog's", "ball,", "red", "cat."], ["Old", "man."])
+    assert " ".join(word for sentence in paragraph.sentences for word in sentence.words) == paragraph.text
+    values = model.estimate_values(**inputs).word_values[0]  # of: the dog 's ball , red cat . old man .
+    assert [*first.values, *second.values] == pytest.approx(values[[0, 1, 3, 5, 6, 8, 9]].tolist(), abs=1e-5)
+    attentions = model.generate(**inputs, num_sentences=3, return_dict_in_generate=True).region_attentions[0]
+    assert [sentence.attention for sentence in paragraph.sentences] == attentions.tolist()
