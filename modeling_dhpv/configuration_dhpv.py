@@ -30,7 +30,6 @@ class DHPVConfig(PreTrainedConfig):
     """
 
     model_type = "dhpv"
-    _auto_class = "AutoConfig"
 
     vocab_size: int = 4096
     region_size: int = 4096
@@ -77,3 +76,6 @@ class DHPVConfig(PreTrainedConfig):
         for name in ("dropout", "region_dropout"):
             if not 0 <= getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 0 and below 1, not {getattr(self, name)}")
+
+
+DHPVConfig.register_for_auto_class("AutoConfig")

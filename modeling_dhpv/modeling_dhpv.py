@@ -83,8 +83,6 @@ class Standardizer(nn.Module):
 class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
     config: DHPVConfig
     main_input_name = "region_features"
-    input_modalities = ("image", "text")
-    _auto_class = "AutoModel"
     _tied_weights_keys: ClassVar[dict[str, str]] = {"worker.output.weight": "worker.embedding.weight"}  # type: ignore[misc]
 
     def __init__(self, config: DHPVConfig) -> None:
@@ -233,3 +231,6 @@ def _checked_grid(input_ids: Tensor | None, photos: int) -> Tensor:
     if input_ids is None or len(input_ids) != photos or not (input_ids != PAD).any(1).all():
         raise ValueError(f"input_ids must hold one paragraph, not empty, for each of the {photos} photos")
     return to_grid(input_ids)
+
+
+DHPVModel.register_for_auto_class("AutoModel")

@@ -12,9 +12,10 @@ class DHPVPipeline(Pipeline):
     `prompt` gives the opening sentences. Every other option goes to `generate()`, directly or in `generate_kwargs`.
     """
 
+    model: Any
     processor: Any
-    _load_processor = True
-    _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+    _load_processor: Any = True
+    _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False  # type: ignore[assignment]
 
     def _sanitize_parameters(
         self, prompt: str | None = None, generate_kwargs: dict[str, Any] | None = None, **options: Any

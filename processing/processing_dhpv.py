@@ -34,8 +34,6 @@ class DHPVProcessor(ProcessorMixin):
         spellings: the words that keep capitals inside a sentence, such as "I", "TV" and "London".
     """
 
-    _auto_class = "AutoProcessor"  # so that its code is saved with it
-
     def __init__(
         self,
         tokenizer: PreTrainedTokenizerFast,
@@ -189,3 +187,6 @@ def _as_list(items: Any) -> list[Any]:
     if items is None:
         return []
     return list(items) if isinstance(items, Sequence) and not isinstance(items, str | bytes) else [items]
+
+
+DHPVProcessor.register_for_auto_class("AutoProcessor")
