@@ -10,7 +10,7 @@ import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 CARD_NAME = "README.md"
-CHECKPOINT_PLACEHOLDER = '"folder-or-hub-id"'
+CHECKPOINT_PLACEHOLDER = "folder-or-hub-id"
 METRIC_NAMES = {
     "cider": "CIDEr-D",
     **{f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)},
@@ -72,7 +72,8 @@ def write_model_card(
 
 def name_repository(card: str, repo_id: str, revision: str | None) -> str:
     """Make the card's example load the repository and branch that the card is uploaded to."""
-    return card.replace(CHECKPOINT_PLACEHOLDER, f'"{repo_id}"' + (f', revision="{revision}"' if revision else ""))
+    arguments = f'"{repo_id}", revision="{revision}"' if revision else f'"{repo_id}"'
+    return card.replace(f'"{CHECKPOINT_PLACEHOLDER}"', arguments)
 
 
 def _is_location(value: str) -> bool:
