@@ -3,7 +3,7 @@ VENV ?= .venv
 PYTHON ?= python3
 BIN := $(VENV)/bin
 SOURCE := cli hub_configs processing scoring train
-SAMPLES = $(shell $(BIN)/python -c "import skimage; print(skimage.data_dir)")
+SAMPLES = $(shell $(BIN)/python -c "import skimage; print(skimage.__path__[0])")/data
 
 # Only the project's own environment is built and kept up to date: another is used as it is.
 READY := $(if $(filter .venv,$(VENV)),.venv/.installed)
