@@ -31,6 +31,8 @@ _TRUTH = {"true": True, "1": True, "yes": True, "x": True, "false": False, "0": 
 
 _QUOTED = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
 _WRITTEN_LIST = re.compile(rf"\[\s*(?:{_QUOTED}[,\s]*)*\]")
+_WHOLE_FLOAT = re.compile(r"\d+\.0+")
+_SPOILT_BY_SPREADSHEET = re.compile(r"\d([.,]\d+)?[eE]\+\d+|\d{1,3}([,\xa0\u202f]\d{3})+|#N/A|#[A-Z/0]+[!?]")
 
 
 class MissingColumnError(ValueError):
@@ -77,9 +79,9 @@ class Columns:
         for index in self._texts:
             record.references += as_paragraphs(_unpack_list(row[index]), where)
         if self._name is not None:
-            record.name = as_name(row[self._name], where)
+            record.name = _name_in_cell(row[self._name], where)
         if self._id is not None:
-            record.image_id = as_name(row[self._id], where)
+            record.image_id = _name_in_cell(row[self._id], where)
         if self._content is not None and (photo := row[self._content]):
             content, path = (photo, None) if isinstance(photo, bytes) else (photo.get("bytes"), photo.get("path"))
             if not content and path and path.startswith(("zip://", "hf://")):  # how `datasets` points into archives
@@ -167,6 +169,13 @@ def _read_through_fsspec(path: str, where: str) -> bytes:
     if len(content) > MAX_DOWNLOAD_BYTES:
         raise ValueError(f"{where}: the photo is over the limit of {MAX_DOWNLOAD_BYTES:,} bytes")
     return content
+
+
+def _name_in_cell(value: Any, where: str) -> str:
+    name = as_name(value, where)
+    if _SPOILT_BY_SPREADSHEET.fullmatch(name):
+        raise ValueError(f"{where}: {name!r} is what a spreadsheet made of an id; format the column as text")
+    return name.partition(".")[0] if _WHOLE_FLOAT.fullmatch(name) else name
 
 
 def _as_word(value: Any) -> str:

@@ -1,6 +1,7 @@
 """JSON files, told apart by their shape: Stanford's paragraphs, COCO's captions, Karpathy's splits or a plain list."""
 
 import logging
+import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -91,8 +92,9 @@ def _read_karpathy(path: Path, content: dict[str, Any]) -> Iterator[Record]:
     for where, image in _entries(content["images"], f"{path}, image"):
         references = []
         for place, sentence in _entries(_field(image, "sentences", where), f"{where}, sentence"):
-            references += as_paragraphs(sentence.get("raw") or " ".join(_field(sentence, "tokens", place)), place)
-        name = "/".join(filter(None, [image.get("filepath"), as_name(_field(image, "filename", where), where)]))
+            words = sentence["raw"] if "raw" in sentence else _field(sentence, "tokens", place)
+            references += as_paragraphs(" ".join(as_paragraphs(words, place)), place)
+        name = posixpath.join(as_name(image.get("filepath"), where), as_name(_field(image, "filename", where), where))
         # `imgid` only counts the rows; results name a photo by its `cocoid` or `id`.
         image_id = as_name(image.get("cocoid", image.get("id")), where)
         split = as_name(image.get("split"), where)

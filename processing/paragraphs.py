@@ -1,22 +1,23 @@
 """Photos and their paragraphs from any source, as one `DatasetDict`."""
 
+import hashlib
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .downloads import download_photos
 from .photo_names import stem
 from .records import Record, report
 from .source_options import SourceOptions
 from .sources import read_source
-from .splits import assign_splits, most_held_out, pick_split, split_named
+from .splits import SPLITS, assign_splits, most_held_out, pick_split, split_named
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
 
-    Source = str | os.PathLike[str] | Dataset | DatasetDict
+    Source: TypeAlias = str | os.PathLike[str] | Dataset | DatasetDict
 
 __all__ = ["load_paragraphs", "pick_split", "read_paragraphs"]
 
@@ -53,19 +54,22 @@ def read_paragraphs(source: "Source", **options: Any) -> dict[str, list[Record]]
         raise ValueError(f"{name}: there are no paragraphs in it")
     _give_ids(records)
 
-    wanted = settings.download_photos
-    if not isinstance(wanted, bool):
-        wanted = {split_named(split) for split in ([wanted] if isinstance(wanted, str) else wanted)}
-        # A validation split may yet be drawn from `train`.
-        if "validation" in wanted and not any(record.split == "validation" for record in records):
-            wanted.add("train")
-    remote = [record for record in records if record.url and not record.photo]
-    if remote := [record for record in remote if wanted is True or (wanted and (record.split or "train") in wanted)]:
+    wanted = _splits_to_download(records, settings.download_photos)
+    if remote := [r for r in records if r.url and not r.photo and (r.split or "train") in wanted]:
         download_photos(remote)
 
     splits = assign_splits(records, settings.validation_share, settings.seed)
-    _report_missing_photos(name, splits, logging.WARNING if wanted is True else logging.INFO)
+    _report_missing_photos(name, splits, logging.WARNING if settings.download_photos is True else logging.INFO)
     return splits
+
+
+def _splits_to_download(records: list[Record], choice: bool | Collection[str]) -> set[str]:
+    if isinstance(choice, bool):
+        return set(SPLITS) if choice else set()
+    wanted = {split_named(name) or name for name in ([choice] if isinstance(choice, str) else choice)}
+    if "validation" in wanted and not any(record.split == "validation" for record in records):
+        wanted.add("train")  # from which it is yet to be drawn
+    return wanted
 
 
 def _one_record_a_photo(rows: Iterable[Record]) -> list[Record]:
@@ -127,10 +131,14 @@ def _as_dataset(split: str, records: list[Record]) -> "Dataset":
     from datasets import Dataset, DatasetInfo, Features, Image, List, NamedSplit, Value
 
     features = Features(image_id=Value("string"), image=Image(), references=List(Value("string")))
-    columns = {
-        "image_id": [record.image_id for record in records],
-        "image": [{"path": record.photo} if record.photo else None for record in records],
-        "references": [record.references for record in records],
-    }
-    table = pyarrow.table(columns, schema=features.arrow_schema)
-    return Dataset(table, DatasetInfo(features=features), NamedSplit(split))
+    batches, fingerprint = [], hashlib.sha256()
+    # In pieces and with a fingerprint of our own: otherwise `datasets` holds several copies of all the text at once.
+    for start in range(0, len(records), 1000):
+        rows = [
+            {"image_id": r.image_id, "image": {"path": r.photo} if r.photo else None, "references": r.references}
+            for r in records[start : start + 1000]
+        ]
+        batches.append(pyarrow.RecordBatch.from_pylist(rows, features.arrow_schema))
+        fingerprint.update(batches[-1].serialize())
+    table = pyarrow.Table.from_batches(batches)
+    return Dataset(table, DatasetInfo(features=features), NamedSplit(split), fingerprint=fingerprint.hexdigest()[:16])

@@ -41,7 +41,7 @@ def as_name(value: Any, where: str) -> str:
 def as_paragraphs(value: Any, where: str) -> list[str]:
     """The paragraphs in a value that holds none, one or a list of them."""
     if isinstance(value, str):
-        text = value.strip()
+        text = value.replace("\0", "").replace("\xa0", " ").strip()
         if len(text) > MAX_PARAGRAPH_CHARACTERS:
             raise ValueError(
                 f"{where}: the paragraph has {len(text):,} characters, and the limit is {MAX_PARAGRAPH_CHARACTERS:,}"

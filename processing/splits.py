@@ -1,6 +1,7 @@
 """Split names, and the assignment of each photo to exactly one split."""
 
 import hashlib
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -84,25 +85,25 @@ def _draw_validation(train: list[Record], copies: list[list[Record]], share: flo
 def _group_copies(records: list[Record]) -> list[list[Record]]:
     """Groups of records whose photos are equal byte for byte. Few files need reading: most differ in size."""
 
-    def start(path: Path) -> int:
-        with path.open("rb") as file:
+    def start(path: str) -> int:
+        with Path(path).open("rb") as file:
             return hash(file.read(8192))
 
-    def digest(path: Path) -> bytes:
-        with path.open("rb") as file:
+    def digest(path: str) -> bytes:
+        with Path(path).open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
 
     groups = [[record for record in records if record.photo]]
-    for trait in (lambda path: path.stat().st_size, start, digest):
+    for trait in (os.path.getsize, start, digest):
         groups = [alike for group in groups for alike in _alike(group, trait)]
     return groups
 
 
-def _alike(records: list[Record], trait: Callable[[Path], Hashable]) -> list[list[Record]]:
+def _alike(records: list[Record], trait: Callable[[str], Hashable]) -> list[list[Record]]:
     groups = defaultdict(list)
     for record in records:
         try:
-            value = trait(Path(str(record.photo)))
+            value = trait(str(record.photo))
         except OSError:  # an unreadable photo is reported by whatever needs to decode it
             continue
         if value:  # so is an empty one, which is a copy of nothing

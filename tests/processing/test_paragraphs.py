@@ -12,6 +12,7 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 
+from dhpv.cli.main import main
 from dhpv.processing import file_contents, local_copies
 from dhpv.processing.paragraphs import load_paragraphs, pick_split, read_paragraphs
 
@@ -222,6 +223,18 @@ def test_every_format_gives_the_same_dataset(write, folder, caplog):
         "references": datasets.List(datasets.Value("string")),
     }
     assert not [record for record in caplog.records if record.name.startswith("dhpv")]
+
+
+def test_every_kind_of_file_gives_the_same_scores(tmp_path, capsys):
+    captions = [{"image_id": 13, "caption": "Снег на крыше."}, {"image_id": 14, "caption": "A red bus stops."}]
+    results = save_json(tmp_path / "results.json", captions)
+    reports = []
+    for write in (stanford, kaggle, coco, karpathy, imagefolder_jsonl, tsv, parquet_of_photos, saved_dataset):
+        (folder := tmp_path / write.__name__).mkdir()
+        assert main(["score", str(results), "--references", str(write(folder)), "--json"]) == 0
+        reports.append(json.loads(capsys.readouterr().out))
+    assert reports[0]["cider"] > 0
+    assert all(report == reports[0] for report in reports)
 
 
 def test_a_name_on_the_hub_is_loaded_by_datasets(folder, monkeypatch):
