@@ -1,0 +1,110 @@
+import pytest
+import torch
+from transformers import AutoModel, AutoProcessor, pipeline
+
+from dhpv import DHPVProcessor
+from dhpv.pipeline_dhpv import DHPVPipeline
+
+
+@pytest.fixture(scope="module")
+def photos(photo_folder):
+    return [str(path) for path in sorted(photo_folder.glob("*.png"))[:12:4]]
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tiny_checkpoint, photos, tmp_path_factory):
+    """Trained a little, so that the photos get different paragraphs."""
+    model, processor = AutoModel.from_pretrained(tiny_checkpoint), AutoProcessor.from_pretrained(tiny_checkpoint)
+    inputs = processor(images=photos, text=["Blue.", "Green.", "Red."])
+    model.standardizer.fit(inputs["region_features"].flatten(0, 1))
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.03)
+    for _ in range(40):
+        optimizer.zero_grad()
+        model(**inputs).loss.backward()
+        optimizer.step()
+    folder = tmp_path_factory.mktemp("checkpoint")
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def pipe(checkpoint):
+    return pipeline("image-to-text", model=checkpoint, pipeline_class=DHPVPipeline, local_files_only=True)
+
+
+@pytest.fixture(scope="module")
+def directly(checkpoint):
+    model, processor = AutoModel.from_pretrained(checkpoint), AutoProcessor.from_pretrained(checkpoint)
+    return lambda photo, text=None, **options: processor.batch_decode(
+        model.generate(**processor(images=photo, text=text), **options)
+    )
+
+
+@pytest.fixture(scope="module")
+def word(pipe):
+    return next(token for token in pipe.processor.tokens if token.isalpha() and token.islower())
+
+
+def texts(results):
+    return [result["generated_text"] for result in results]
+
+
+def test_one_photo_a_batch_and_a_stream_equal_generate(pipe, photos, directly):
+    expected = [directly(photo) for photo in photos]
+    assert expected == [["Blue."], ["Green."], ["Red."]]
+    assert texts(pipe(photos[0])) == expected[0]
+    assert [texts(results) for results in pipe(photos, batch_size=2)] == expected
+    assert [texts(results) for results in pipe(photo for photo in photos)] == expected
+
+
+def test_several_paragraphs_stay_with_their_photo(pipe, photos, directly):
+    options = {"num_beams": 3, "num_return_sequences": 2, "num_sentences": 2}
+    expected = [directly(photo, **options) for photo in photos]
+    assert [texts(results) for results in pipe(photos, batch_size=2, **options)] == expected
+    assert texts(pipe(photos[0], generate_kwargs=options)) == expected[0]
+
+
+def test_a_prompt_opens_the_paragraph(pipe, photos, directly, word):
+    [paragraph] = texts(pipe(photos[0], prompt=f"{word} xylophone", num_sentences=2))
+    assert paragraph.startswith(f"{word.capitalize()} <unk>. ")
+    assert [paragraph] == directly(photos[0], f"{word} xylophone", num_sentences=2)
+
+
+@pytest.mark.parametrize("option", ["penalty_alpha", "return_dict_in_generate"])
+def test_an_option_that_cannot_be_honoured_raises(pipe, photos, option):
+    with pytest.raises(ValueError, match=option):
+        pipe(photos[0], **{option: True})
+
+
+def test_a_saved_pipeline_is_a_whole_checkpoint(pipe, photos, tmp_path):
+    pipe.save_pretrained(tmp_path)
+    copy = pipeline("image-to-text", model=tmp_path, pipeline_class=DHPVPipeline, num_sentences=1)
+    assert copy(photos[0]) == pipe(photos[0], num_sentences=1)
+
+
+def test_bfloat16(checkpoint, photos):
+    pipe = pipeline("image-to-text", model=checkpoint, pipeline_class=DHPVPipeline, dtype=torch.bfloat16)
+    assert texts(pipe(photos[0], num_sentences=2))[0].count(".") == 2
+
+
+def test_the_built_in_pipeline_batches_openings_of_any_length(checkpoint, photos, directly, word):
+    pipe = pipeline("image-text-to-text", model=checkpoint)
+    openings = ["", f"{word.capitalize()}.", f"{word.capitalize()} {word} {word}."]
+    options = {"generate_kwargs": {"num_sentences": 2}}
+    expected = [directly(photo, opening, num_sentences=2) for photo, opening in zip(photos, openings, strict=True)]
+    rows = ({"images": photo, "text": opening} for photo, opening in zip(photos, openings, strict=True))
+    assert texts(pipe(photos[0], text="", **options)) == expected[0]
+    assert [[text] for text in texts(pipe(photos, text=openings, **options))] == expected
+    assert [texts(results) for results in pipe(rows, batch_size=3, **options)] == expected
+
+
+@pytest.mark.parametrize("difference", ["vocabulary", "features"])
+def test_another_checkpoints_processor_is_refused(pipe, photos, difference):
+    own = pipe.processor
+    if difference == "vocabulary":
+        foreign = own.with_words_from(["xylophone"], min_count=1)
+    else:
+        foreign = DHPVProcessor(own.tokenizer, own.region_settings | {"detector_size": 64})
+    with pytest.raises(ValueError, match="another vocabulary or other region features"):
+        DHPVPipeline(model=pipe.model, processor=foreign)(photos[0])
