@@ -87,13 +87,7 @@ class DHPVGenerationMixin(GenerationMixin):
 
     def _judge(self: Any, mean_features: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
         value_network = self.require("value_network")
-
-        def judge(paragraphs: Tensor, photos: Tensor) -> Tensor:
-            grid = to_grid(paragraphs)
-            _, sentence_values = value_network(mean_features[photos], grid)
-            return sentence_values.gather(1, sentence_mask(grid).sum(1, keepdim=True) - 1)[:, 0]
-
-        return judge
+        return lambda paragraphs, photos: value_network.paragraph_values(mean_features[photos], to_grid(paragraphs))
 
     def _explain(self: Any, regions: Regions, sequences: Tensor) -> ParagraphOutput:
         grid = to_grid(sequences)

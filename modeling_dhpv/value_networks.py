@@ -63,6 +63,11 @@ class ValueNetwork(nn.Module):
         )
         return spread(word_values, grid != PAD), spread(sentence_values, present)
 
+    def paragraph_values(self, mean_features: Tensor, grid: Tensor) -> Tensor:
+        """The sentence value after each paragraph's last sentence: (paragraphs,)."""
+        _, values = self(mean_features, grid)
+        return values.gather(1, sentence_mask(grid).sum(1, keepdim=True) - 1)[:, 0]
+
 
 class Retrieval(nn.Module):
     def __init__(self, config: DHPVConfig) -> None:

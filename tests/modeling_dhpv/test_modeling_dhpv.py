@@ -1,0 +1,200 @@
+import json
+
+import pytest
+import torch
+from huggingface_hub.errors import StrictDataclassError
+from torch.nn import functional
+from transformers import AutoModel
+
+from dhpv import DHPVConfig
+
+IDS = torch.tensor([[4, 5, 4, 3, 6, 3, 0, 0, 0], [7, 3, 8, 8, 9, 3, 7, 8, 3]])
+LABELS = IDS.masked_fill(IDS == 0, -100)
+PAPER = {"word_attention_heads": 0, "coverage": False, "tie_word_embeddings": False, "embedding_size": 8}
+
+
+def features(photos=2, regions=5):
+    return torch.randn(photos, regions, 6, generator=torch.Generator().manual_seed(1))
+
+
+def plain_lstm(lstm, gates, state):
+    write, keep, show, candidate = (gates + lstm.recurrent(state[0])).chunk(4)
+    cell = keep.sigmoid() * state[1] + write.sigmoid() * candidate.tanh()
+    return show.sigmoid() * cell.tanh(), cell
+
+
+def plain_loss(model, photo, sentences):
+    """Eq. 1-6 and 17 for one photo, word by word."""
+    manager, worker = model.manager, model.worker
+    zeros = (torch.zeros(8), torch.zeros(8))
+    regions = manager.region_projection(photo)
+    attention_state, manager_state, previous = zeros, zeros, torch.zeros(model.config.embedding_size)
+    loss, written = 0, []
+    for index, sentence in enumerate(sentences):
+        gates = manager.attention_gates(torch.cat([previous, regions.mean(0)]))
+        attention_state = plain_lstm(manager.attention_lstm, gates, attention_state)
+        match = (manager.region_key(regions) + manager.region_query(attention_state[0])).tanh()
+        attended = manager.region_score(match)[:, 0].softmax(0) @ regions
+        gates = manager.manager_gates(torch.cat([attended, attention_state[0]]))
+        manager_state = plain_lstm(manager.manager_lstm, gates, manager_state)
+        stop = manager.stop(manager_state[0]).sigmoid()[0]
+        loss -= 5 * (stop if index == len(sentences) - 1 else 1 - stop).log()
+
+        state, topic, table = zeros, manager.topic(manager_state[0]), worker.embedding.weight
+        for place, word in enumerate(sentence):
+            embedding = table[sentence[place - 1] if place else 1] * len(previous) ** 0.5
+            state = plain_lstm(worker.lstm, worker.topic_gates(topic) + worker.embedding_gates(embedding), state)
+            seen = [state[0]]
+            if worker.heads:
+                for query, part in zip(worker.region_query(state[0]).chunk(2), regions.chunk(2, 1), strict=True):
+                    seen.append((part @ query / 2).softmax(0) @ part)
+            logits = worker.output(worker.readout(torch.cat(seen)))
+            if worker.coverage:
+                uses = [[written.count(token), sentence[:place].count(token)] for token in range(12)]
+                logits = logits + (torch.tensor(uses) * worker.coverage(table)).sum(1)
+            loss -= logits.log_softmax(0)[word]
+            written.append(word)
+        previous = functional.layer_norm(table[sentence].mean(0), previous.shape)
+    return loss
+
+
+@pytest.mark.parametrize("architecture", [{}, PAPER], ids=["default", "paper"])
+def test_loss_and_gradient_equal_a_plain_reading_of_the_equations(tiny_model, architecture, monkeypatch):
+    monkeypatch.setattr("dhpv.worker.WORDS_PER_CHUNK", 4)
+    model, photos = tiny_model(**architecture), features()
+    paragraphs = [[[4, 5, 4, 3], [6, 3]], [[7, 3], [8, 8, 9, 3], [7, 8, 3]]]
+    expected = sum(plain_loss(model, *pair) for pair in zip(photos, paragraphs, strict=True)) / 2
+    loss = model(photos, input_ids=IDS, labels=LABELS).loss
+
+    policy = [*model.manager.parameters(), *model.worker.parameters()]
+    torch.testing.assert_close(loss, expected)
+    torch.testing.assert_close(
+        torch.autograd.grad(loss, policy), torch.autograd.grad(expected, policy), atol=1e-4, rtol=1e-4
+    )
+
+
+def test_values_equal_a_plain_reading_of_the_equations(tiny_model):
+    model, photos = tiny_model(), features()
+    network = model.value_network
+
+    def read(part, inputs):
+        photo = part.photo(photos[1].mean(0))
+        state = plain_lstm(part.lstm, part.photo_gates(photo), (torch.zeros(7), torch.zeros(7)))
+        values = []
+        for vector in inputs:
+            state = plain_lstm(part.lstm, part.input_gates(vector), state)
+            values.append(0.1 * part.head(torch.cat([state[0], state[0] * photo])))
+        return state[0], torch.cat(values)
+
+    sentences = [read(network.words, network.embedding(words) * 6**0.5) for words in IDS[1].split([2, 4, 3])]
+    output = model.estimate_values(photos, input_ids=IDS)
+    torch.testing.assert_close(output.word_values[1], torch.cat([values for _, values in sentences]))
+    torch.testing.assert_close(output.sentence_values[1], read(network.sentences, [end for end, _ in sentences])[1])
+    assert output.sentence_mask.tolist() == [[True, True, False], [True, True, True]]
+
+
+def test_similarity_of_a_sentence_does_not_depend_on_its_paragraph(tiny_model):
+    model, photos = tiny_model(), features()
+    alone = model.similarity(photos[1:], input_ids=IDS[1:, 2:6])
+    torch.testing.assert_close(model.similarity(photos, input_ids=IDS)[1, 1], alone[0, 0])
+
+
+def test_padded_regions_change_nothing(tiny_model):
+    model, photos = tiny_model(), features()
+    padded = {
+        "region_features": torch.cat([photos, torch.full((2, 3, 6), torch.nan)], dim=1),
+        "region_mask": (torch.arange(8) < 5).expand(2, -1),
+    }
+    torch.testing.assert_close(model(**padded, labels=LABELS).loss, model(photos, labels=LABELS).loss)
+    torch.testing.assert_close(
+        model.estimate_values(**padded, input_ids=IDS), model.estimate_values(photos, input_ids=IDS)
+    )
+    assert torch.equal(model.generate(**padded), model.generate(photos))
+
+
+def test_text_may_be_padded_on_either_side(tiny_model):
+    model, left = tiny_model(), torch.stack([IDS[0].roll(3), IDS[1]])
+    expected = model(features(), input_ids=IDS).word_log_probs[0].roll(3)
+    torch.testing.assert_close(model(features(), input_ids=left).word_log_probs[0], expected)
+
+
+def test_ignored_labels_leave_the_loss(tiny_model):
+    model, labels = tiny_model(), LABELS.clone()
+    labels[0, 1] = -100
+    whole = model(features(), input_ids=IDS, labels=LABELS)
+    expected = whole.loss + whole.word_log_probs[0, 1] / 2
+    torch.testing.assert_close(model(features(), input_ids=IDS, labels=labels).loss, expected)
+
+
+def test_a_tiny_model_memorises_distinct_paragraphs_for_distinct_photos(tiny_model):
+    model, photos = tiny_model(hidden_size=16), features()
+    optimizer = torch.optim.Adam(model.parameters(), 0.02)
+    for _ in range(80):
+        optimizer.zero_grad()
+        model(photos, labels=LABELS).loss.backward()
+        optimizer.step()
+    assert torch.equal(model.generate(photos), IDS)
+
+
+@pytest.mark.parametrize("architecture", [{}, PAPER], ids=["default", "paper"])
+def test_save_and_load_change_no_output(tiny_model, tmp_path, architecture):
+    model, photos = tiny_model(**architecture), features()
+    model.standardizer.fit(photos.flatten(0, 1))
+    model.generation_config.min_words = 9
+    model.save_pretrained(tmp_path)
+    loaded = AutoModel.from_pretrained(tmp_path)
+
+    assert torch.equal(loaded(photos, labels=LABELS).loss, model(photos, labels=LABELS).loss)
+    torch.testing.assert_close(
+        loaded.estimate_values(photos, input_ids=IDS), model.estimate_values(photos, input_ids=IDS)
+    )
+    assert torch.equal(loaded.generate(photos), model.generate(photos))
+    assert loaded.generation_config.min_words == 9
+    assert (loaded.worker.output.weight is loaded.worker.embedding.weight) == (not architecture)
+
+
+def test_a_checkpoint_of_a_later_format_is_refused(tiny_model, tmp_path):
+    tiny_model().save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": config["format_version"] + 1}))
+    with pytest.raises(StrictDataclassError, match="upgrade dhpv"):
+        AutoModel.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"hidden_size": 0}, {"hidden_size": "8"}, {"dropout": 1}, {"word_attention_heads": 7}]
+)
+def test_impossible_configs_are_refused(setting):
+    with pytest.raises(StrictDataclassError, match=next(iter(setting))):
+        DHPVConfig(**setting)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"region_features": torch.zeros(2, 5, 7)}, r"must be \(photos, regions, 6\)"),
+        ({"region_mask": torch.zeros(2, 5)}, "without any region"),
+        ({"input_ids": IDS * torch.tensor([[1], [0]])}, "not empty"),
+        ({"labels": LABELS.roll(1, 1)}, "unshifted"),
+        ({"processor_fingerprint": torch.tensor([8, 8])}, "another vocabulary"),
+    ],
+)
+def test_wrong_inputs_are_named(tiny_model, inputs, message):
+    with pytest.raises(ValueError, match=message):
+        tiny_model(processor_fingerprint=7)(**{"region_features": features(), "input_ids": IDS} | inputs)
+
+
+def test_a_checkpoint_without_value_networks_says_so(tiny_model):
+    with pytest.raises(ValueError, match="--stages value_networks"):
+        tiny_model(has_value_network=False).estimate_values(features(), input_ids=IDS)
+
+
+@pytest.mark.parametrize("how", ["autocast", "weights"])
+def test_bfloat16_comes_close_to_float32(tiny_model, how):
+    model, photos = tiny_model(), features()
+    expected = model(photos, labels=LABELS).loss
+    with torch.autocast("cpu", torch.bfloat16, enabled=how == "autocast"):
+        loss = (model if how == "autocast" else model.bfloat16())(photos, labels=LABELS).loss
+        assert (model.generate(photos, num_candidates=2) == 3).any(1).all()
+    loss.backward()
+    torch.testing.assert_close(loss.float(), expected, rtol=0.05, atol=0)

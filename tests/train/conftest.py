@@ -1,0 +1,39 @@
+import pytest
+
+
+@pytest.fixture(scope="session")
+def smoke_arguments(photo_folder, tiny_encoder):
+    """The command line of a smoke run on 14 training photos. Batches of 13 leave a last one with a single photo."""
+
+    def arguments(run, *more, **changes):
+        settings = {"regions.encoder": tiny_encoder, "pretrain.batch_size": 13, "rewards.batch_size": 5} | changes
+        if "--init_from" in more:
+            del settings["regions.encoder"]
+        overrides = [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+        return [*map(str, ("--data", photo_folder, "--output_dir", run, "--recipe", "smoke", *overrides, *more))]
+
+    return arguments
+
+
+@pytest.fixture(scope="session")
+def finished_run(smoke_arguments, tmp_path_factory):
+    """The folder of an uninterrupted run through every stage."""
+    from dhpv.train.rl import main
+
+    run = tmp_path_factory.mktemp("finished") / "run"
+    assert main(smoke_arguments(run, "--report_to", "tensorboard")) == 0
+    return run
+
+
+@pytest.fixture(scope="session")
+def workbench(photo_folder, tiny_encoder):
+    """Builds a fresh smoke model and its workbench."""
+    from dhpv.train.preparation import Inputs, prepare
+    from dhpv.train.processes import Processes
+    from dhpv.train.recipe import STAGES, load_recipe
+
+    def build(*overrides, data=photo_folder):
+        recipe = load_recipe("smoke", [f"regions.encoder={tiny_encoder}", *overrides])
+        return prepare(Inputs(str(data)), recipe, list(STAGES), Processes())[:2]
+
+    return build

@@ -1,0 +1,217 @@
+"""The one loop that runs every stage."""
+
+import logging
+import math
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from tqdm import tqdm
+
+from .checkpoints import Checkpoints, TrainingState
+from .recipe import STAGES, StageSettings
+from .run_folder import RunFolder
+from .stage import Stage
+
+logger = logging.getLogger(__name__)
+
+WARM_UP_SHARE = 0.03
+DECAY, EPOCHS_PER_DECAY = 0.8, 3
+STEPS_PER_LOG = 20
+
+
+class Interrupted(Exception):
+    """The run has saved its state and stopped, as a signal asked."""
+
+
+@dataclass(frozen=True)
+class LoopOptions:
+    """Settings that may change between the launches of one run."""
+
+    gradient_accumulation_steps: int = 1
+    checkpoint_steps: int = 100
+    keep_checkpoints: int = 2
+
+
+def seed_from(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0])
+
+
+def learning_rate(settings: StageSettings, step: int, steps: int, epoch: int) -> float:
+    if settings.schedule == "stepped":
+        return settings.learning_rate * DECAY ** (epoch // EPOCHS_PER_DECAY)
+    return settings.learning_rate * min(1, (step + 1) / (WARM_UP_SHARE * steps)) * (1 - step / steps)
+
+
+def make_optimizer(parameters: list[nn.Parameter], settings: StageSettings) -> torch.optim.Optimizer:
+    groups = [
+        {"params": [weight for weight in parameters if weight.ndim > 1], "weight_decay": settings.weight_decay},
+        {"params": [bias for bias in parameters if bias.ndim == 1], "weight_decay": 0},
+    ]
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(groups, settings.learning_rate, momentum=0.9)
+    return torch.optim.AdamW(groups, settings.learning_rate, betas=(0.9, 0.98), fused=True)
+
+
+@contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Collects Ctrl-C and SIGTERM, so that the loop can finish its step and save."""
+    received: list[int] = []
+    earlier = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+class Loop:
+    """Trains one stage. `on_best` is called on the main process whenever the model is the best so far."""
+
+    def __init__(
+        self, stage: Stage, folder: RunFolder, options: LoopOptions, on_best: Callable[[dict[str, Any]], None]
+    ) -> None:
+        self.stage, self.folder, self.options, self.on_best = stage, folder, options, on_best
+        self.settings, self.processes = stage.settings, stage.bench.processes
+        self.seed = seed_from(stage.bench.recipe.seed, STAGES.index(stage.name))
+        self.epoch = lru_cache(1)(lambda number: stage.bench.train.epoch(number, self.settings.text_only, self.seed))
+        self.steps_per_epoch = math.ceil(len(self.epoch(0)) / self.settings.batch_size)
+        self.steps = math.ceil(self.settings.epochs * self.steps_per_epoch)
+
+        learning = {parameter for network in stage.networks() for parameter in network.parameters()}
+        parameters = {name: parameter for name, parameter in stage.model.named_parameters() if parameter in learning}
+        self.state = TrainingState(parameters, make_optimizer(list(parameters.values()), self.settings))
+        self.checkpoints = Checkpoints(folder.checkpoints, stage.name, options.keep_checkpoints)
+        last_steps = {entry["stage"]: entry["step"] for entry in folder.read_metrics() if entry["stage"] != stage.name}
+        self.earlier_steps = sum(last_steps.values())
+        self.unlogged: list[tuple[int, dict[str, float]]] = []
+
+    def run(self, start_counts: bool) -> None:
+        """Train to the stage's end. With `start_counts`, the model as it comes competes for best too."""
+        self.checkpoints.restore(self.state)
+        progress = self.state.progress
+        if len(set(self.processes.gather([progress.step]))) > 1:
+            raise ValueError(f"the processes see different checkpoints: {self.folder.path} must be on a shared disk")
+        if self.processes.is_main:
+            self.folder.rewind_metrics(self.stage.name, progress.step)
+        if progress.step == 0 and start_counts:
+            self.validate()
+
+        hidden = None if self.processes.is_main else True
+        steps = range(progress.step, self.steps)
+        bar = tqdm(steps, self.stage.name, self.steps, initial=progress.step, unit="step", disable=hidden)
+        with deferred_signals() as signals, bar:
+            for step in bar:
+                began = time.perf_counter()
+                stopping = self.train_step(step, signals)
+                progress.step, progress.seconds = step + 1, progress.seconds + time.perf_counter() - began
+
+                validations = self.settings.validations
+                validating = (step + 1) * validations // self.steps > step * validations // self.steps
+                if validating or stopping or progress.step % STEPS_PER_LOG == 0:
+                    bar.set_postfix(self.log_training())
+                if validating:
+                    self.validate()
+                if self.processes.is_main and (stopping or progress.step % self.options.checkpoint_steps == 0):
+                    self.checkpoints.save(self.state)
+                if stopping:
+                    self.stop()
+            if any(self.processes.gather([bool(signals)])):  # one that came after the last step
+                if self.processes.is_main:
+                    self.checkpoints.save(self.state)
+                self.stop()
+
+    def stop(self) -> None:
+        self.processes.wait()
+        raise Interrupted(f"{self.stage.name}: saved after step {self.state.progress.step}; the same command resumes")
+
+    def train_step(self, step: int, signals: list[int]) -> bool:
+        """One update. Returns whether any process has been asked to stop."""
+        stage, processes = self.stage, self.processes
+        epoch, place = divmod(step, self.steps_per_epoch)
+        examples = self.epoch(epoch)[place * self.settings.batch_size :][: self.settings.batch_size]
+        torch.manual_seed(seed_from(self.seed, step, processes.rank))
+        stage.model.requires_grad_(False).zero_grad()
+        learning = [
+            parameter for network in stage.networks(step) for parameter in network.requires_grad_().parameters()
+        ]
+
+        total = torch.zeros((), device=processes.device)
+        share = examples[processes.rank :: processes.count]
+        for part in filter(len, np.array_split(share, self.options.gradient_accumulation_steps)):
+            batch = stage.batch(part).to(processes.device)
+            stage.model.train()
+            with processes.accelerator.autocast():
+                loss, figures = stage.loss(batch, step)
+            (loss * len(part) / len(examples)).backward()
+            total += loss.detach()
+            self.unlogged.append(
+                (len(part), {name: value.item() for name, value in ({"loss": loss} | figures).items()})
+            )
+
+        gradients = []
+        for parameter in learning:
+            parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            gradients.append(parameter.grad)
+        stopping = torch.tensor(float(len(signals)), device=processes.device)
+        processes.add_up([*gradients, total, stopping])
+        norm = nn.utils.clip_grad_norm_(learning, self.settings.max_gradient_norm or math.inf)
+        if not (total + norm).isfinite():
+            raise ValueError(
+                f"{stage.name}: the loss or its gradient is not finite at step {step + 1}. The checkpoints are from "
+                f"before it; a lower {stage.name}.learning_rate usually helps"
+            )
+        for group in self.state.optimizer.param_groups:
+            group["lr"] = learning_rate(self.settings, step, self.steps, epoch)
+        self.state.optimizer.step()
+        return bool(stopping)
+
+    @torch.no_grad()
+    def validate(self) -> None:
+        self.stage.model.eval()
+        scores = self.stage.validate()
+        self.log("validation", scores)
+        measure, best = self.stage.selects_by, self.state.progress.best_scores
+        shown = ", ".join(f"{name} {value:.4g}" for name, value in scores.items() if isinstance(value, float))
+        logger.info("%s, step %d of %d: %s", self.stage.name, self.state.progress.step, self.steps, shown)
+        for paragraph in scores.get("samples", [])[:1]:
+            logger.info("  %s", paragraph)
+        if not best or scores[measure] > best[measure]:
+            self.state.keep_as_best(scores)
+            if self.processes.is_main:
+                self.on_best(scores)
+
+    def log_training(self) -> dict[str, float]:
+        sizes, figures = zip(*self.processes.gather(self.unlogged), strict=True)
+        self.unlogged = []
+        means = {name: float(np.average([part[name] for part in figures], weights=sizes)) for name in figures[0]}
+        self.log("train", means | {"learning_rate": self.state.optimizer.param_groups[0]["lr"]})
+        return means
+
+    def log(self, split: str, figures: dict[str, Any]) -> None:
+        if not self.processes.is_main:
+            return
+        name, progress = self.stage.name, self.state.progress
+        epoch = progress.step / self.steps_per_epoch
+        self.folder.append_metrics(
+            {"stage": name, "split": split, "step": progress.step, "epoch": epoch, "seconds": progress.seconds}
+            | figures
+        )
+        # Some trackers drop a step that is lower than one they have seen, so the count goes on across stages.
+        self.processes.accelerator.log(
+            {
+                f"{name}/{split}_{key}": "\n\n".join(value) if isinstance(value, list) else value
+                for key, value in figures.items()
+            },
+            step=self.earlier_steps + progress.step,
+        )

@@ -1,0 +1,47 @@
+"""The paper's rewards and the baselines that go with them, as pure functions."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dhpv.token_layout import FULL_STOP, align_left, sentence_mask, spread
+
+
+def gains(values: Tensor, mask: Tensor) -> Tensor:
+    """What each step adds to `values` (rows, steps), starting from zero; zero where `mask` is off."""
+    return (values - functional.pad(values, (1, -1))) * mask
+
+
+def sentence_rewards(grid: Tensor, metric: Callable[[Tensor, Tensor], Tensor], targets: Tensor) -> Tensor:
+    """Eq. 11: r(S_i) = f(S_1:i, G) - f(S_1:i-1, G), for the paragraphs of `grid`: (paragraphs, sentences)."""
+    present = sentence_mask(grid)
+    paragraphs, positions = present.nonzero(as_tuple=True)
+    ids = align_left(grid.flatten(1))
+    ends = (ids == FULL_STOP).long()
+    up_to_sentence = ids[paragraphs] * ((ends.cumsum(1) - ends)[paragraphs] <= positions[:, None])
+    return gains(spread(metric(up_to_sentence, targets[paragraphs]), present), present)
+
+
+def word_rewards(prefix_values: Tensor, mask: Tensor) -> Tensor:
+    """Eq. 14: r(w_t) = Q(w_1:t) - Q(w_1:t-1), from Q of every prefix, the empty one first: (sentences, words + 1)."""
+    return prefix_values.diff(dim=1) * mask
+
+
+def rewards_to_go(rewards: Tensor) -> Tensor:
+    """Each step's reward with all those after it: (rows, steps)."""
+    return rewards.flip(1).cumsum(1).flip(1)
+
+
+def above_the_others(rewards: Tensor, samples: int) -> Tensor:
+    """Each row less the mean of the other rows in its run of `samples`, a baseline that leaves no bias."""
+    if samples == 1:
+        return rewards
+    groups = rewards.unflatten(0, (-1, samples))
+    return ((groups - groups.mean(1, keepdim=True)) * samples / (samples - 1)).flatten(0, 1)
+
+
+def policy_gradient_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
+    """Eq. 18-21, which differ only in what they credit a word with, and in which half they train."""
+    return -torch.sum(advantages * log_probs)
