@@ -1,5 +1,6 @@
 """`dhpv push`: upload a run's models to the Hugging Face Hub."""
 
+import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from dhpv.train.publishing import Publisher, read_checkpoint, run_checkpoints
 
+    logging.getLogger(Publisher.__module__).setLevel(logging.INFO)  # to name each upload
     read_checkpoint(arguments.folder)  # a wrong folder must not leave an empty repository behind
     publisher = Publisher(arguments.hub_model_id, public=arguments.hub_public)
     for folder, revision in run_checkpoints(arguments.folder):

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError
@@ -121,8 +121,7 @@ def read_checkpoint(folder: Path) -> dict[str, bytes]:
     for name in REQUIRED_FILES:
         if not (folder / name).is_file():
             raise ValueError(f"{folder}: not a checkpoint, since it has no {name}")
-    config = json.loads((folder / "config.json").read_bytes())
-    processor = json.loads((folder / "processor_config.json").read_bytes())
+    config, processor = _read_json(folder / "config.json"), _read_json(folder / "processor_config.json")
     for setting in (processor.get("region_settings") or {}).values():
         if isinstance(setting, str) and Path(setting).is_absolute():
             raise ValueError(
@@ -132,9 +131,16 @@ def read_checkpoint(folder: Path) -> dict[str, bytes]:
 
     paths = {folder / name for name in (*REQUIRED_FILES, *OPTIONAL_FILES) if (folder / name).is_file()}
     for class_name in [*config.get("auto_map", {}).values(), *processor.get("auto_map", {}).values()]:
-        module = folder / f"{class_name.partition('.')[0]}.py"
+        module = folder / f"{Path(class_name).stem}.py"  # as in "modeling_dhpv.DHPVModel"
         paths |= {module, *map(Path, get_relative_import_files(module))}
     return {path.name: path.read_bytes() for path in sorted(paths)}
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path}: not valid JSON: {error}") from error
 
 
 def _cause(error: BaseException) -> str:

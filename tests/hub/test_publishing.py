@@ -137,7 +137,10 @@ def test_a_later_success_makes_up_for_a_failure(hub, run):
     assert publisher.finish()
 
 
-def test_pushing_a_wrong_folder_creates_no_repository(hub, tmp_path):
+def test_pushing_a_wrong_or_damaged_folder_creates_no_repository(hub, run, tmp_path):
+    (run / "config.json").write_text("{")
+    with pytest.raises(ValueError, match=r"config\.json: not valid JSON"):
+        dhpv_push(str(run), "--hub_model_id", "org/dhpv")
     with pytest.raises(ValueError, match="not a checkpoint"):
         dhpv_push(str(tmp_path), "--hub_model_id", "org/dhpv")
     assert hub.repositories == {}

@@ -91,6 +91,12 @@ def test_saving_and_pickling_change_nothing(processor, tmp_path):
         assert copy.tokenizer("The man’s TV.")["input_ids"] == processor.encode_sentences(["The man's TV"])[0][0]
 
 
+def test_a_loaded_processor_does_not_save_where_it_came_from(processor, tmp_path):
+    processor.save_pretrained(tmp_path / "first")
+    DHPVProcessor.from_pretrained(tmp_path / "first").save_pretrained(tmp_path / "second")
+    assert [path.name for path in (tmp_path / "second").iterdir() if str(tmp_path).encode() in path.read_bytes()] == []
+
+
 @settings(derandomize=True, max_examples=200, database=None, deadline=None)
 @given(text=st.text(alphabet="aISsmrtv .!,'’\"“(-3:é東\u0301\n", max_size=30))
 def test_the_saved_tokenizer_splits_words_as_the_processor_does(processor, text):
