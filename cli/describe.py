@@ -18,7 +18,7 @@ from dhpv.processing.source_options import add_source_arguments, source_options
 from .describe_options import add_model_arguments, decoding_options, positive_integer
 from .describe_results import ResultsFile
 from .describe_subjects import Subject, subjects_of_paths, subjects_of_split
-from .picture import draw_picture, picture_name
+from .picture import Paragraph, draw_picture, picture_name
 
 if TYPE_CHECKING:
     from dhpv.processing.regions import Regions
@@ -51,35 +51,22 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.picture:
         arguments.picture.mkdir(parents=True, exist_ok=True)
 
-    described = 0
-    if subjects != []:
-        from .describe_model import Describer
-
-        describer = Describer.from_arguments(arguments)
-        if arguments.features:
-            stream = _imported(describer, arguments.features, subjects)
+    one_file = subjects is not None and [subject.photo for subject in subjects] == arguments.photos[:1]
+    described = _paragraphs(arguments, subjects, failures) if subjects != [] else ()
+    total = len(subjects) if subjects else None
+    for subject, paragraph in tqdm(described, total=total, unit="photo", disable=None if results else True):
+        if results:
+            results.add(subject.image_id, paragraph.text)
         else:
-            stream = _encoded(describer, subjects or [], failures, cached=bool(arguments.data))
-        alone = subjects is not None and [subject.photo for subject in subjects] == arguments.photos[:1]
-        stream = iter(tqdm(stream, total=subjects and len(subjects), unit="photo", disable=None if results else True))
-        while batch := list(islice(stream, arguments.batch_size)):
-            regions = [regions for _, regions in batch]
-            options = decoding_options(arguments)
-            paragraphs = describer.describe(regions, arguments.opening, explain=bool(arguments.picture), **options)
-            for (subject, _), paragraph in zip(batch, paragraphs, strict=True):
-                if results:
-                    results.add(subject.image_id, paragraph.text)
-                else:
-                    print(paragraph.text if alone else f"{subject.name}: {paragraph.text}", flush=True)
-                if arguments.picture and subject.photo:
-                    picture = draw_picture(read_photo(subject.photo), paragraph)
-                    picture.save(arguments.picture / picture_name(subject.image_id), compress_level=3)
-            described += len(batch)
+            print(paragraph.text if one_file else f"{subject.name}: {paragraph.text}", flush=True)
+        if arguments.picture and subject.photo:
+            picture = draw_picture(read_photo(subject.photo), paragraph)
+            picture.save(arguments.picture / picture_name(subject.image_id), compress_level=3)
 
     if results:
         results.finish()
         left_out = f" ({len(failures):,} could not be read)" if failures else ""
-        print(f"Paragraphs written to {arguments.output}: {described:,}{left_out}", file=sys.stderr)
+        print(f"Paragraphs written to {arguments.output}: {results.count:,}{left_out}", file=sys.stderr)
     return 1 if failures else 0
 
 
@@ -107,6 +94,22 @@ def _subjects(arguments: argparse.Namespace, failures: list[PhotoError]) -> list
     for error in errors:
         _report(error, failures)
     return subjects
+
+
+def _paragraphs(
+    arguments: argparse.Namespace, subjects: list[Subject] | None, failures: list[PhotoError]
+) -> Iterator[tuple[Subject, Paragraph]]:
+    from .describe_model import Describer
+
+    describer = Describer.from_arguments(arguments)
+    if arguments.features:
+        stream = _imported(describer, arguments.features, subjects)
+    else:
+        stream = _encoded(describer, subjects or [], failures, cached=bool(arguments.data))
+    options = {"opening": arguments.opening, "explain": bool(arguments.picture), **decoding_options(arguments)}
+    while batch := list(islice(stream, arguments.batch_size)):
+        paragraphs = describer.describe([regions for _, regions in batch], **options)
+        yield from zip((subject for subject, _ in batch), paragraphs, strict=True)
 
 
 def _encoded(

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from transformers import BatchFeature
+from transformers.utils import to_py_obj
 
 import dhpv
 from dhpv.processing.regions import Regions, pad_regions
@@ -38,18 +40,18 @@ class Describer:
         self, batch: Sequence[Regions], opening: str | None = None, explain: bool = False, **options: Any
     ) -> list[Paragraph]:
         """A paragraph for each image. With `explain`, it has its sentences' attention and its words' values."""
-        inputs = pad_regions(batch) | {"processor_fingerprint": torch.full((len(batch),), self.processor.fingerprint)}
-        inputs = {name: tensor.to(self.model.device) for name, tensor in inputs.items()}
+        fingerprint = {"processor_fingerprint": torch.full((len(batch),), self.processor.fingerprint)}
+        inputs = BatchFeature(pad_regions(batch) | fingerprint).to(self.model.device)
         if opening:
             options["input_ids"] = self._opening_ids(opening).expand(len(batch), -1)
-        output = self.model.generate(**inputs, **options, return_dict_in_generate=True)
+        output: Any = self.model.generate(**inputs, **options, return_dict_in_generate=True)
         texts = self.processor.batch_decode(output.sequences, skip_special_tokens=True)
         if not explain:
             return [Paragraph(text) for text in texts]
 
         values = [None] * len(batch)
         if self.model.value_network is not None:
-            values = self.model.estimate_values(**inputs, input_ids=output.sequences).word_values.tolist()
+            values = to_py_obj(self.model.estimate_values(**inputs, input_ids=output.sequences).word_values)
         paragraphs = []
         for row, (_, boxes) in enumerate(batch):
             attentions = output.region_attentions[row, :, : len(boxes)].tolist()

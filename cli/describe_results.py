@@ -21,18 +21,18 @@ class ResultsFile:
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise PermissionError(f"{path}: no permission to write the results")
         self.path = path
-        self._started = False
+        self.count = 0
 
     def add(self, image_id: str, caption: str) -> None:
         is_integer = re.fullmatch("0|[1-9][0-9]*", image_id)  # `007` keeps its zeros
         result = json.dumps({"image_id": int(image_id) if is_integer else image_id, "caption": caption}).encode()
-        with self.path.open("r+b" if self._started else "wb") as file:
-            if self._started:
+        with self.path.open("r+b" if self.count else "wb") as file:
+            if self.count:
                 file.seek(-len(_END), os.SEEK_END)
-            file.write((b",\n" if self._started else b"[\n") + result + _END)
-        self._started = True
+            file.write((b",\n" if self.count else b"[\n") + result + _END)
+        self.count += 1
 
     def finish(self) -> None:
         """Leave no earlier run's results behind, even if this one had none."""
-        if not self._started:
+        if not self.count:
             self.path.write_bytes(b"[" + _END)

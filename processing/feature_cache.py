@@ -140,7 +140,7 @@ class DatasetPhotos:
 
 def _digest_photo(photo: str | bytes) -> str:
     with open_photo(photo) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def _digest_photos(photos: DatasetPhotos) -> tuple[dict[int, str], dict[int, PhotoError]]:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -63,7 +63,7 @@ def find_photos(folder: Path) -> list[Path]:
     )
 
 
-def open_photo(photo: str | os.PathLike[str] | bytes) -> BinaryIO:
+def open_photo(photo: str | os.PathLike[str] | bytes) -> io.BufferedReader | io.BytesIO:
     """The encoded bytes of a photo, as a file."""
     if isinstance(photo, bytes):
         return io.BytesIO(photo)
@@ -125,7 +125,7 @@ def read_ahead(read: Callable[[Item], Result], items: Iterable[Item], depth: int
         pool.shutdown(cancel_futures=True)
 
 
-def _download(url: str) -> BinaryIO:
+def _download(url: str) -> io.BytesIO:
     from huggingface_hub.utils import httpx
 
     too_large = PhotoError(url, f"larger than the download limit of {MAX_DOWNLOAD_BYTES // 10**6} MB")

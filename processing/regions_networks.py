@@ -81,7 +81,7 @@ class InputFormat:
     def pixels(self, image: Image.Image) -> Tensor:
         """(1, 3, size, size). In numpy, because this runs in reader threads, where torch would start more threads."""
         levels = np.asarray(image.resize((self.size, self.size), self.resample), dtype=np.float32)
-        values = (levels / 255 - np.float32(self.mean)) / np.float32(self.std)
+        values = (levels / 255 - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
         return torch.from_numpy(values).permute(2, 0, 1)[None]
 
 
