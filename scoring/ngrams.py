@@ -1,8 +1,8 @@
 """The n-gram core: one pass over token ids gives what both CIDEr-D and BLEU need.
 
-N-grams live in tries that are stored as hash tables: the key of an n-gram is the node of its first n - 1 tokens beside
-its last token, so equal keys are equal n-grams. One trie holds the weights of the corpus's common n-grams. Another,
-small enough for the processor's cache, holds the n-grams of one image's references and of its candidates so far.
+An n-gram is known by its key, a 64-bit hash of its tokens: that any two of a million share one has odds of 3e-8.
+One hash table holds the weights of the corpus's common n-grams. Another, small enough for the processor's cache, holds
+the n-grams of one image's references and of its candidates so far, which mostly repeat each other.
 """
 
 import math
@@ -10,22 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiling import compiled, inlined
+from .compiling import compiled, inlined, prefetch
 
 ORDERS = 4
-ROOT = 1 << 30  # the node of the empty n-gram
-USED = 1 << 31  # set in every key, since 0 marks a free slot
+EMPTY_KEY = np.uint64(0x243F6A8885A308D3)  # of the n-gram with no tokens; a key of 0 marks a free slot
+NO_KEYS = (EMPTY_KEY,) * ORDERS
 NONE = -1
 WORKING_SLOTS = 1 << 14
 
-CORPUS_NODE = np.dtype([("key", "i8"), ("weight", "f8"), ("node", "i4")], align=True)
-# `count` is the n-gram's occurrences so far in the text numbered `text`; `posting` opens its list of references.
-IMAGE_NODE = np.dtype(
-    [("key", "i8"), ("weight", "f8"), ("corpus_node", "i4"), ("text", "i4"), ("count", "i4"), ("posting", "i4")],
-    align=True,
-)
-POSTING = np.dtype([("reference", "i4"), ("count", "i4"), ("next", "i4")], align=True)
-OCCURRENCE = np.dtype([("node", "i4"), ("earlier", "i4")], align=True)
+CORPUS_NGRAM = np.dtype([("key", "u8"), ("weight", "f8")], align=True)
+# `count` is of its occurrences in the text last read; `posting` opens the list of its references.
+IMAGE_NGRAM = np.dtype([("key", "u8"), ("weight", "f8"), ("count", "i4"), ("posting", "i4")], align=True)
+POSTING = np.dtype([("reference", "u4"), ("count", "i4"), ("next", "i4")], align=True)
+OCCURRENCE = np.dtype([("slot", "u4"), ("earlier", "i4")], align=True)
 
 
 class Texts(NamedTuple):
@@ -38,7 +35,7 @@ class Texts(NamedTuple):
 class Weights(NamedTuple):
     """Squared inverse document frequencies. `rare` is that of every n-gram found in one document or in none."""
 
-    common: np.ndarray  # a hash table of CORPUS_NODE
+    common: np.ndarray  # a hash table of CORPUS_NGRAM
     rare: float
 
 
@@ -52,38 +49,22 @@ class Matches(NamedTuple):
 class _Image(NamedTuple):
     """Working memory for one image at a time."""
 
-    trie: np.ndarray  # a hash table of IMAGE_NODE
+    table: np.ndarray  # a hash table of IMAGE_NGRAM
     taken: np.ndarray  # its used slots, so that emptying it costs no more than filling it did
     postings: np.ndarray  # linked lists of the references that hold an n-gram
+    occurrences: np.ndarray  # (words, 4) the n-grams of the text last read, each at its last word
     lengths: np.ndarray  # of each reference
     squares: np.ndarray  # (references + 1, 4) squared norms of the tf-idf vectors; the last row is the candidate's
     products: np.ndarray  # (references, 4) clipped dot products with the candidate's
-    ngrams: np.ndarray  # (words, 4) the OCCURRENCE of each n-gram of the text last read, at its last word
 
 
 def weigh(corpus: Texts, document_starts: np.ndarray) -> Weights:
     """Count the documents that hold each n-gram. Document d is texts `document_starts[d]:document_starts[d + 1]`."""
     documents = len(document_starts) - 1
-    document = np.repeat(np.arange(documents), np.diff(corpus.starts[document_starts]))
-    text_end = np.repeat(corpus.starts[1:], np.diff(corpus.starts))
-    last = np.arange(len(corpus.tokens))  # where each n-gram ends
-    parents = np.full(len(last), ROOT)
-    common_keys: list[np.ndarray] = []
-    common_frequencies = []
-    for _ in range(ORDERS):
-        keys, ngrams = np.unique(parents << 32 | USED | corpus.tokens[last], return_inverse=True)
-        pairs = np.sort(ngrams << 32 | document[last])
-        frequencies = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] >> 32)
-        is_common = frequencies > 1
-        nodes = sum(map(len, common_keys)) + np.cumsum(is_common) - 1
-        common_keys.append(keys[is_common])
-        common_frequencies.append(frequencies[is_common])
-        grows = is_common[ngrams] & (last + 1 < text_end[last])  # what extends a rare n-gram is rare
-        last, parents = last[grows] + 1, nodes[ngrams[grows]]
-
-    weights = np.log(documents / np.concatenate(common_frequencies)) ** 2
-    table = np.zeros(_slots_for(len(weights)), CORPUS_NODE)
-    _fill(table, np.concatenate(common_keys), weights)
+    keys = np.sort(_keys_by_document(corpus, document_starts))
+    keys, repeats = np.unique(keys[1:][keys[1:] == keys[:-1]], return_counts=True)
+    table = np.zeros(_slots_for(len(keys)), CORPUS_NGRAM)
+    _fill(table, keys, np.log(documents / (repeats + 1)) ** 2)
     return Weights(table, math.log(documents) ** 2)
 
 
@@ -100,16 +81,16 @@ def match(
     most_references = (end - first).max(initial=0)
     reference_words = (references.starts[end] - references.starts[first]).max(initial=0)
     candidate_words = np.diff(candidates.starts).max(initial=0)
-    # Room for the references twice over, so that reading them again when the trie is full costs a bounded share.
+    # Room for the references twice over, so that reading them again when the table is full costs a bounded share.
     slots = max(WORKING_SLOTS, _slots_for(ORDERS * (2 * reference_words + candidate_words)))
     image = _Image(
-        trie=np.zeros(slots, IMAGE_NODE),
-        taken=np.empty(slots, np.int32),
+        table=np.zeros(slots, IMAGE_NGRAM),
+        taken=np.empty(slots, np.uint32),
         postings=np.empty(ORDERS * reference_words, POSTING),
+        occurrences=np.empty((max(reference_words, candidate_words), ORDERS), OCCURRENCE),
         lengths=np.empty(most_references, np.int64),
         squares=np.empty((most_references + 1, ORDERS)),
         products=np.zeros((most_references, ORDERS)),
-        ngrams=np.empty((max(reference_words, candidate_words), ORDERS), OCCURRENCE),
     )
     count = len(images)
     matches = Matches(np.zeros(count), np.zeros((count, ORDERS), np.int64), *np.zeros((2, count), np.int64))
@@ -118,25 +99,60 @@ def match(
 
 
 def _slots_for(entries: int) -> int:
-    """A power of two that leaves a hash table at least half empty."""
-    return 2 << int(entries).bit_length()
+    """A power of two that leaves a hash table at least three quarters empty, so that few keys collide."""
+    return 4 << int(entries).bit_length()
 
 
 @compiled
-def _find(table: np.ndarray, key: int) -> int:
+def _extended(key: np.uint64, token: int) -> np.uint64:
+    """The key of an n-gram with one more token."""
+    mixed = (key + np.uint64(token)) * np.uint64(0x9E3779B97F4A7C15)
+    return mixed ^ (mixed >> np.uint64(32))
+
+
+@compiled
+def _advanced(keys: tuple, token: int) -> tuple:
+    """The keys of the 1- to 4-grams that end at a token, from those that end just before it."""
+    return _extended(EMPTY_KEY, token), _extended(keys[0], token), _extended(keys[1], token), _extended(keys[2], token)
+
+
+@inlined
+def _home(table: np.ndarray, key: np.uint64) -> np.uint64:
+    return key & np.uint64(len(table) - 1)
+
+
+@compiled
+def _find(table: np.ndarray, key: np.uint64) -> np.uint64:
     """The slot that holds the key, or the free one where it belongs."""
-    mask = len(table) - 1
-    slot = (key * 0x5851F42D4C957F2D >> 34) & mask
-    while table[slot].key != key and table[slot].key != 0:
-        slot = (slot + 1) & mask
+    slot = _home(table, key)
+    while table[slot].key != key and table[slot].key:
+        slot = _home(table, slot + np.uint64(1))
     return slot
 
 
 @compiled
+def _keys_by_document(corpus: Texts, document_starts: np.ndarray) -> np.ndarray:
+    """The keys of each document's distinct n-grams, end to end."""
+    found, size = np.empty(ORDERS * len(corpus.tokens), np.uint64), 0
+    for document in range(len(document_starts) - 1):
+        seen = {EMPTY_KEY}
+        for text in range(document_starts[document], document_starts[document + 1]):
+            keys = NO_KEYS
+            for position, token in enumerate(corpus.tokens[corpus.starts[text] : corpus.starts[text + 1]]):
+                keys = _advanced(keys, token)
+                for order in range(min(ORDERS, position + 1)):
+                    if keys[order] not in seen:
+                        seen.add(keys[order])
+                        found[size] = keys[order]
+                        size += 1
+    return found[:size]
+
+
+@compiled
 def _fill(table: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> None:
-    for node in range(len(keys)):
-        entry = table[_find(table, keys[node])]
-        entry.key, entry.weight, entry.node = keys[node], weights[node], node
+    for index, key in enumerate(keys):
+        entry = table[_find(table, key)]
+        entry.key, entry.weight = key, weights[index]
 
 
 @compiled
@@ -150,87 +166,102 @@ def _match(
     image: _Image,
     matches: Matches,
 ) -> None:
-    size = 0
+    size = length = 0
     for row in range(len(first)):
-        is_full = 2 * (size + ORDERS * (candidates.starts[row + 1] - candidates.starts[row])) > len(image.trie)
+        is_full = 2 * (size + ORDERS * (candidates.starts[row + 1] - candidates.starts[row])) > len(image.table)
         if row == 0 or first[row] != first[row - 1] or is_full:
-            size = _load(image, size, references, first[row], end[row], weights)
-        length, size = _read(image, size, candidates, row, row, len(image.squares) - 1, weights)
+            size, length = _load(image, size, references, first[row], end[row], weights)
+        size, length = _read(image, size, length, candidates, row, weights)
         _count_shared(image, length, matches.clipped, row)
         matches.lengths[row] = length
         matches.cider[row], matches.closest_lengths[row] = _cider(image, end[row] - first[row], length, decay)
 
 
 @compiled
-def _load(image: _Image, size: int, references: Texts, first: int, end: int, weights: Weights) -> int:
-    """Empty the trie of its `size` nodes and read an image's references into it. Returns the new size."""
+def _load(image: _Image, size: int, references: Texts, first: int, end: int, weights: Weights) -> tuple[int, int]:
+    """Empty the table of its `size` n-grams and read an image's references into it. Returns what `_read` does."""
     for slot in image.taken[:size]:
-        image.trie[slot].key = 0
-    size = posted = 0
+        image.table[slot].key = 0
+    size = length = posted = 0
     for reference in range(end - first):
-        length, size = _read(image, size, references, first + reference, -2 - reference, reference, weights)
+        size, length = _read(image, size, length, references, first + reference, weights)
         image.lengths[reference] = length
-        for position in range(length):
-            for order in range(min(ORDERS, position + 1)):
-                ngram = image.ngrams[position, order]
-                if ngram.earlier == 0:
-                    node, posting = image.trie[ngram.node], image.postings[posted]
-                    posting.reference, posting.count, posting.next = reference, node.count, node.posting
-                    node.posting = posted
+        for order in range(ORDERS):
+            square = 0.0
+            for position in range(order, length):
+                if image.occurrences[position, order].earlier == 0:
+                    ngram, posting = image.table[image.occurrences[position, order].slot], image.postings[posted]
+                    posting.reference, posting.count, posting.next = reference, ngram.count, ngram.posting
+                    ngram.posting = posted
                     posted += 1
-    return size
+                    square += ngram.count**2 * ngram.weight
+            image.squares[reference, order] = square
+    return size, length
 
 
 @inlined
-def _read(
-    image: _Image, size: int, texts: Texts, index: int, text: int, norm_row: int, weights: Weights
-) -> tuple[int, int]:
-    """Add `texts[index]` to the trie under the number `text`. Returns its length and the trie's new size."""
-    trie, ngrams, squares = image.trie, image.ngrams, image.squares
+def _read(image: _Image, size: int, previous: int, texts: Texts, index: int, weights: Weights) -> tuple[int, int]:
+    """Put `texts[index]` in the place of the text last read, of `previous` words. Returns the new size and length.
+
+    The words that both begin with stay as they are: half of a rollout, as a rule.
+    """
+    position, end = texts.starts[index], texts.starts[index + 1]
+    keys, length, old_size = NO_KEYS, 0, size
+    while position < end and length < previous:
+        if texts.tokens[position] >= 0:
+            advanced = _advanced(keys, texts.tokens[position])
+            if advanced[0] != image.table[image.occurrences[length, 0].slot].key:
+                break
+            keys, length = advanced, length + 1
+        position += 1
     for order in range(ORDERS):
-        squares[norm_row, order] = 0.0
-    length = 0
-    for position in range(texts.starts[index], texts.starts[index + 1]):
-        token = texts.tokens[position]
-        if token < 0:
+        for word in range(max(order, length), previous):
+            image.table[image.occurrences[word, order].slot].count -= 1
+
+    for rest in range(position, end):
+        if texts.tokens[rest] < 0:
             continue
-        for order in range(min(ORDERS, length + 1)):
-            parent = ngrams[length - 1, order - 1].node if order else ROOT
-            key = parent << 32 | USED | token
-            slot = _find(trie, key)
-            node = trie[slot]
-            if node.key == 0:
-                node.key, node.weight, node.corpus_node, node.text, node.posting = key, weights.rare, NONE, NONE, NONE
+        keys = _advanced(keys, texts.tokens[rest])
+        for order in range(ORDERS):
+            if order > length:
+                break
+            slot = _find(image.table, keys[order])
+            ngram, occurrence = image.table[slot], image.occurrences[length, order]
+            if not ngram.key:
+                ngram.key, ngram.count, ngram.posting = keys[order], 0, NONE
                 image.taken[size] = slot
                 size += 1
-                corpus_parent = trie[parent].corpus_node if order else ROOT
-                if corpus_parent != NONE:
-                    entry = weights.common[_find(weights.common, corpus_parent << 32 | USED | token)]
-                    if entry.key != 0:
-                        node.weight, node.corpus_node = entry.weight, entry.node
-            earlier = node.count if node.text == text else 0
-            node.text, node.count = text, earlier + 1
-            ngrams[length, order].node, ngrams[length, order].earlier = slot, earlier
-            squares[norm_row, order] += (2 * earlier + 1) * node.weight  # (k + 1)² - k²
+                prefetch(weights.common, _home(weights.common, keys[order]))
+            occurrence.slot, occurrence.earlier = slot, ngram.count
+            ngram.count += 1
         length += 1
-    return length, size
+
+    # The corpus's table is too large for the cache. Asking for all new weights first lets the waits overlap.
+    for new in range(old_size, size):
+        ngram = image.table[image.taken[new]]
+        entry = weights.common[_find(weights.common, ngram.key)]
+        ngram.weight = entry.weight if entry.key else weights.rare
+    return size, length
 
 
 @inlined
 def _count_shared(image: _Image, length: int, clipped: np.ndarray, row: int) -> None:
     """Credit each n-gram of the text last read to the references that have not yet run out of it."""
-    for position in range(length):
-        for order in range(min(ORDERS, position + 1)):
-            ngram = image.ngrams[position, order]
-            node = image.trie[ngram.node]
-            link, is_shared = node.posting, False
+    for order in range(ORDERS):
+        square, shared = 0.0, 0
+        for position in range(order, length):
+            occurrence = image.occurrences[position, order]
+            ngram = image.table[occurrence.slot]
+            square += (2 * occurrence.earlier + 1) * ngram.weight  # (k + 1)² - k²
+            link, is_shared = ngram.posting, False
             while link != NONE:
                 posting = image.postings[link]
-                if ngram.earlier < posting.count:
-                    image.products[posting.reference, order] += posting.count * node.weight
+                if occurrence.earlier < posting.count:
+                    image.products[posting.reference, order] += posting.count * ngram.weight
                     is_shared = True
                 link = posting.next
-            clipped[row, order] += is_shared
+            shared += is_shared
+        image.squares[-1, order], clipped[row, order] = square, shared
 
 
 @inlined

@@ -12,7 +12,7 @@ from .inputs import reference_lists
 from .ngrams import ORDERS, Texts
 from .tokenization import split_pieces, tokenize_piece
 
-_NO_WEIGHTS = ngrams.Weights(np.zeros(1, ngrams.CORPUS_NODE), 0.0)
+_NO_WEIGHTS = ngrams.Weights(np.zeros(1, ngrams.CORPUS_NGRAM), 0.0)
 
 
 class References:

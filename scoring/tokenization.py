@@ -171,7 +171,10 @@ def tokenize_piece(piece: str) -> tuple[str, ...]:
     piece = _UNREAD.sub(" ", piece) + " "
     tokens = []
     position = 0
-    while position < len(piece) - 1:
+    while position < len(piece):
+        if piece.startswith((" ", ". ", ", "), position):  # how most pieces end; no rule would keep it
+            position += 1
+            continue
         end, token, token_end = position, "", position + 1  # a character that no rule takes is dropped
         for rule, write in _RULES:
             found = rule(piece, position, position + LONGEST_TOKEN)
