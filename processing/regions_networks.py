@@ -15,6 +15,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
+from transformers.activations import GELUTanh
 from transformers.image_processing_base import ImageProcessingMixin
 from transformers.utils import cached_file, extract_commit_hash
 from transformers.utils import logging as transformers_logging
@@ -85,6 +86,16 @@ class InputFormat:
         return torch.from_numpy(values).permute(2, 0, 1)[None]
 
 
+class SigmoidGELU(nn.Module):
+    """GELU's tanh form, by (1 + tanh u) / 2 = sigmoid 2u. On a CPU, torch's tanh takes a twelfth of SigLIP's time."""
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        if not hidden.is_cpu:
+            return nn.functional.gelu(hidden, approximate="tanh")
+        scale = 2 * math.sqrt(2 / math.pi)
+        return hidden.square().mul_(0.044715 * scale).add_(scale).mul_(hidden).sigmoid_().mul_(hidden)
+
+
 class GridEncoder(nn.Module):
     """A patch or convolutional network of transformers. A region is the mean of its last layer over the box."""
 
@@ -99,6 +110,9 @@ class GridEncoder(nn.Module):
         self.network = load_pretrained(AutoModel, name, revision, config=config)
         if self.network.main_input_name != "pixel_values":
             raise ValueError(f"{name}: not a vision network")
+        for path, module in list(self.network.named_modules()):
+            if isinstance(module, GELUTanh):
+                self.network.set_submodule(path, SigmoidGELU())
         self.input_format = InputFormat.from_pretrained(name, revision, image_size)
 
     def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from dhpv.processing.photos import PhotoError
 from dhpv.processing.regions import RegionEncoder
-from dhpv.processing.regions_networks import InputFormat
+from dhpv.processing.regions_networks import InputFormat, SigmoidGELU
 
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.3, 0.4]
 SIZES = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -76,6 +76,11 @@ def test_regions_are_means_of_the_networks_own_output(tmp_path, capfd, model_typ
 def test_the_input_size_is_what_the_network_saw_in_training(tmp_path, preprocessing, size):
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(preprocessing))
     assert InputFormat.from_pretrained(str(tmp_path), "main").pixels(noise(0)).shape == (1, 3, size, size)
+
+
+def test_the_quicker_gelu_is_the_same_function():
+    hidden = torch.cat([torch.linspace(-12, 12, 1001), torch.tensor([-1e6, 1e6])])
+    torch.testing.assert_close(SigmoidGELU()(hidden), functional.gelu(hidden, approximate="tanh"), atol=1e-6, rtol=1e-6)
 
 
 def test_features_do_not_depend_on_the_batch_the_form_of_the_photo_or_autocast(tiny_encoder, tmp_path):
