@@ -13,15 +13,15 @@ from PIL import Image, ImageDraw, ImageFont
 
 PICTURE_ENDING = ".dhpv.png"
 MARGIN, GAP = 32, 20
-PHOTO_SIZE = (520, 600)
+PHOTO_SIZE = (520, 460)
 THUMBNAIL_SIZE = (168, 132)
-TEXT_WIDTH, FONT_SIZE, LINE_HEIGHT = 340, 22, 33
-LEGEND_FONT_SIZE, LEGEND_HEIGHT = 17, 44
+NUMBER_WIDTH, TEXT_WIDTH, LEGEND_HEIGHT = 30, 330, 44
+FONT_SIZE, CAPTION_FONT_SIZE, LEGEND_FONT_SIZE = 22, 20, 17
 INK, FAINT_INK, OUTLINE = "#1f2430", "#667085", "#ffd60a"
-LOW, HIGH = (250, 168, 106), (125, 190, 245)  # orange and blue stay apart for colour-blind readers
+LOW, HIGH = (251, 180, 125), (160, 208, 248)  # orange and blue stay apart for colour-blind readers
 FULL_VALUE = 0.1  # what the value networks learn to give a photo's own paragraph
 OUTLINED_REGIONS = 3
-DIMMEST = 0.22
+DIMMEST = 0.28
 
 
 @dataclass(frozen=True)
@@ -45,18 +45,23 @@ def picture_name(image_id: str) -> str:
 
 def draw_picture(photo: Image.Image, paragraph: Paragraph) -> Image.Image:
     photo = _fit(photo, PHOTO_SIZE)
+    caption = _draw_words(paragraph.text.split(), max(photo.width, TEXT_WIDTH), CAPTION_FONT_SIZE)
     thumbnail = _fit(photo, THUMBNAIL_SIZE)
-    cards = [_draw_card(thumbnail, sentence, paragraph.boxes) for sentence in paragraph.sentences]
-    columns = 1 if len(cards) <= 4 else 2
+    cards = [
+        _draw_card(number, thumbnail, sentence, paragraph.boxes)
+        for number, sentence in enumerate(paragraph.sentences, 1)
+    ]
+    columns = 1 if len(cards) <= 5 else 2
     rows = math.ceil(len(cards) / columns)
     card_width, card_height = cards[0].width + GAP, max(card.height for card in cards) + GAP
 
-    left = photo.width + 2 * MARGIN
-    height = max(photo.height, rows * card_height - GAP)
+    left = caption.width + 2 * MARGIN
+    height = max(photo.height + GAP + caption.height, rows * card_height - GAP)
     legend = _draw_legend(shaded=paragraph.sentences[0].values is not None)
     width = max(left + columns * card_width - GAP, MARGIN + legend.width) + MARGIN
     picture = Image.new("RGB", (width, height + legend.height + 2 * MARGIN), "white")
     picture.paste(photo, (MARGIN, MARGIN), _rounded(photo.size, 14))
+    picture.paste(caption, (MARGIN, MARGIN + photo.height + GAP))
     for index, card in enumerate(cards):
         column, row = divmod(index, rows)
         picture.paste(card, (left + column * card_width, MARGIN + row * card_height))
@@ -79,29 +84,40 @@ def value_colour(value: float) -> tuple[int, ...]:
     return tuple(round(255 + strength * (channel - 255)) for channel in (HIGH if value > 0 else LOW))
 
 
-def _draw_card(thumbnail: Image.Image, sentence: Sentence, boxes: Sequence[Sequence[float]]) -> Image.Image:
-    font = _font(FONT_SIZE)
-    space = font.getlength(" ")
-    places, x, line = [], 0.0, 0
-    for word in sentence.words:
-        if x and x + font.getlength(word) > TEXT_WIDTH - space:
-            x, line = 0, line + 1
-        places.append((x, line))
-        x += font.getlength(word) + space
-    text_height = (line + 1) * LINE_HEIGHT
-
-    left = thumbnail.width + GAP
-    card = Image.new("RGB", (left + TEXT_WIDTH, max(thumbnail.height, text_height)), "white")
-    card.paste(_spotlight(thumbnail, boxes, sentence.attention), (0, 0), _rounded(thumbnail.size, 8))
-    draw = ImageDraw.Draw(card)
-    for index, (word, (x, line)) in enumerate(zip(sentence.words, places, strict=True)):
-        x, y = left + x, (card.height - text_height) / 2 + (line + 0.5) * LINE_HEIGHT
-        if sentence.values is not None:
-            half = LINE_HEIGHT / 2 - 2
-            shade = (x - space / 2 + 1, y - half, x + font.getlength(word) + space / 2 - 2, y + half)
-            draw.rounded_rectangle(shade, 4, value_colour(sentence.values[index]))
-        draw.text((x, y), word, INK, font, anchor="lm")
+def _draw_card(
+    number: int, thumbnail: Image.Image, sentence: Sentence, boxes: Sequence[Sequence[float]]
+) -> Image.Image:
+    text = _draw_words(sentence.words, TEXT_WIDTH, FONT_SIZE, sentence.values)
+    left = NUMBER_WIDTH + thumbnail.width + GAP // 2
+    card = Image.new("RGB", (left + text.width, max(thumbnail.height, text.height)), "white")
+    ImageDraw.Draw(card).text(
+        (NUMBER_WIDTH - 8, card.height / 2), str(number), FAINT_INK, _font(LEGEND_FONT_SIZE), "rm"
+    )
+    card.paste(_spotlight(thumbnail, boxes, sentence.attention), (NUMBER_WIDTH, (card.height - thumbnail.height) // 2))
+    card.paste(text, (left, (card.height - text.height) // 2))
     return card
+
+
+def _draw_words(words: Sequence[str], width: int, size: int, values: Sequence[float] | None = None) -> Image.Image:
+    font, line_height = _font(size), size * 3 // 2
+    space = font.getlength(" ")
+    cells, left, top = [], 0.0, 0  # a cell is a word with half a space on each side
+    for word in words:
+        length = font.getlength(word) + space
+        if left and left + length > width:
+            left, top = 0, top + line_height
+        cells.append((left, top, left + length))
+        left += length
+
+    text = Image.new("RGB", (width, top + line_height), "white")
+    draw = ImageDraw.Draw(text)
+    for index, (left, top, right) in enumerate(cells):
+        if values is not None:
+            draw.rounded_rectangle(
+                (left + 1, top + 2, right - 2, top + line_height - 2), 4, value_colour(values[index])
+            )
+        draw.text((left + space / 2, top + line_height / 2), words[index], INK, font, "lm")
+    return text
 
 
 def _spotlight(thumbnail: Image.Image, boxes: Sequence[Sequence[float]], attention: Sequence[float]) -> Image.Image:
@@ -109,7 +125,7 @@ def _spotlight(thumbnail: Image.Image, boxes: Sequence[Sequence[float]], attenti
     lit = Image.fromarray((np.asarray(thumbnail) * brightness[..., None]).astype(np.uint8))
     scale = np.tile(np.subtract(lit.size, 1), 2)
     for region in np.argsort(attention)[-OUTLINED_REGIONS:]:
-        if attention[region] >= max(attention) / 2:
+        if attention[region] >= max(max(attention) / 2, 2 / len(boxes)):  # near the best, and twice an even share
             ImageDraw.Draw(lit).rectangle((scale * boxes[region]).round().tolist(), outline=OUTLINE, width=2)
     return lit
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageColor
 
-from dhpv.cli.picture import HIGH, LOW, Paragraph, Sentence, attention_map, draw_picture, value_colour
+from dhpv.cli.picture import HIGH, LOW, OUTLINE, Paragraph, Sentence, attention_map, draw_picture, value_colour
 
 BOXES = [[0, 0, 1, 1], [0, 0, 0.5, 0.5], [0.5, 0.5, 0.5, 0.5]]
 
@@ -29,6 +29,11 @@ def test_words_are_shaded_only_when_they_have_values():
     assert count(plain, HIGH) == count(plain, LOW) == 0
     assert count(good, HIGH) > count(bad, HIGH) + 500
     assert count(bad, LOW) > count(good, LOW) + 500
+
+
+def test_only_regions_that_stand_out_are_outlined():
+    even, peaked = (picture_of(Sentence(["A"], attention)) for attention in ([0.3, 0.4, 0.3], [0.1, 0.8, 0.1]))
+    assert count(even, ImageColor.getrgb(OUTLINE)) == 0 < count(peaked, ImageColor.getrgb(OUTLINE))
 
 
 def test_what_a_sentence_ignored_is_dimmed():
