@@ -6,6 +6,7 @@ earlier of two. What must follow a token counts towards that length, and is then
 """
 
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain
@@ -168,7 +169,7 @@ def split_pieces(text: str) -> list[str]:
 def tokenize_piece(piece: str) -> tuple[str, ...]:
     if plain := _PLAIN_WORD(piece):
         return (plain[1].lower(),)
-    piece = _UNREAD.sub(" ", piece) + " "
+    piece = _UNREAD.sub(" ", unicodedata.normalize("NFC", piece)) + " "
     tokens = []
     position = 0
     while position < len(piece):
