@@ -62,6 +62,8 @@ class DHPVGenerationMixin(GenerationMixin):
         Returns:
             Token ids (photos x num_return_sequences, length), or with `return_dict_in_generate` a `ParagraphOutput`.
         """
+        if streamer:
+            overrides.setdefault("num_beams", 1)
         options = GenerationOptions.resolve(generation_config or self.generation_config, **overrides)
         was_training = self.training
         if was_training:

@@ -77,6 +77,9 @@ class GenerationOptions:
         if unknown := sorted(given.keys() - known):
             raise ValueError(f"generate() cannot honour {', '.join(unknown)}; its options are {', '.join(known)}")
 
+        # The caller's way of searching outranks the checkpoint's beams.
+        if "num_beams" not in overrides and (overrides.get("do_sample") or overrides.get("num_candidates", 1) != 1):
+            given["num_beams"] = 1
         options = cls(**given)
         changed = {name for name, value in overrides.items() if value != getattr(cls, name)}
         if not (options.do_sample or options.num_candidates > 1) and (idle := changed.intersection(SAMPLING_OPTIONS)):

@@ -1,7 +1,7 @@
 """The Densely Supervised Hierarchical Policy-Value network (Wu et al., IJCAI 2019)."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -185,7 +185,7 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
         mean_features = masked_mean(*self.standardize(region_features, region_mask, processor_fingerprint))
         return self.require("retrieval")(mean_features, _checked_grid(input_ids, len(region_features)))
 
-    def require(self, network: str) -> nn.Module:
+    def require(self, network: str) -> Any:
         """The "value_network" or the "retrieval" model, which a checkpoint may leave out."""
         if getattr(self, network) is None:
             stage = "value_networks" if network == "value_network" else network

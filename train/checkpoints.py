@@ -45,7 +45,7 @@ class TrainingState:
             self.parameters[name].copy_(tensor)
 
     def tensors(self) -> dict[str, Tensor]:
-        groups = {"model": self.parameters, "best": self.best}
+        groups: dict[str, dict[str, Any]] = {"model": self.parameters, "best": self.best}
         groups |= {f"optimizer.{index}": state for index, state in self.optimizer.state_dict()["state"].items()}
         return {
             f"{group}/{name}": tensor.detach().cpu()

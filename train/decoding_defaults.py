@@ -10,9 +10,8 @@ from dhpv.token_layout import FULL_STOP, PAD, START
 from .recipe import GenerationSettings
 
 CIDER_SIGMA = 6.0
-# A word may recur in a sentence if writers repeat it in this share of the sentences that have it.
-REPEAT_SHARE = 0.04
-MIN_REPEATS = 3
+# A token may recur in a sentence if writers repeat it in this share of all their sentences.
+REPEAT_SHARE = 0.01
 
 
 def generation_config(
@@ -29,18 +28,20 @@ def words_before_last_sentence(paragraphs: list[np.ndarray], punctuation_ids: li
     counts = np.bincount(lengths)
     grid = np.arange(len(counts))
     typical = (np.exp(-((grid[:, None] - grid) ** 2) / (2 * CIDER_SIGMA**2)) @ counts).argmax()
-    sentence_length = lengths.sum() / sum((ids == FULL_STOP).sum() for ids in paragraphs)
+    sentence_length = lengths.sum() / _sentence_count(paragraphs)
     # On average, the sentence that reaches the target overshoots it by half its length.
     return max(1, round(typical - sentence_length / 2 + 0.5))
 
 
 def repeatable_ids(paragraphs: list[np.ndarray]) -> list[int]:
-    """The tokens that writers often use twice in one sentence."""
-    used: Counter[int] = Counter()
+    """The tokens that writers often use twice in one sentence: "the" and "a", but not "table"."""
     repeated: Counter[int] = Counter()
     for ids in paragraphs:
         for sentence in np.split(ids, np.flatnonzero(ids == FULL_STOP)[:-1] + 1):
-            counts = Counter(sentence.tolist())
-            used.update(counts.keys())
-            repeated.update(token for token, count in counts.items() if count > 1)
-    return sorted(token for token, count in repeated.items() if count >= max(MIN_REPEATS, REPEAT_SHARE * used[token]))
+            repeated.update(token for token, count in Counter(sentence.tolist()).items() if count > 1)
+    least = max(2, REPEAT_SHARE * _sentence_count(paragraphs))
+    return sorted(token for token, count in repeated.items() if count >= least)
+
+
+def _sentence_count(paragraphs: list[np.ndarray]) -> int:
+    return sum(int((ids == FULL_STOP).sum()) for ids in paragraphs)

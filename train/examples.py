@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
         return Batch(*(field.to(device) for field in self))
 
     @property
-    def photos(self) -> dict[str, Tensor]:
+    def photos(self) -> dict[str, Any]:
         return {"region_features": self.region_features, "region_mask": self.region_mask}
 
     @property
@@ -99,9 +99,12 @@ class Examples:
         own_rows = torch.from_numpy(self.rows[examples])
         return Batch(regions["region_features"], regions["region_mask"], self.text(examples), own_rows)
 
+    def epoch_size(self, text_only: float) -> int:
+        return len(self.with_photo) + min(round(text_only * len(self.with_photo)), len(self.text_only))
+
     def epoch(self, number: int, text_only: float, seed: int) -> np.ndarray:
         """Every example with a photo and the next `text_only` times as many without, shuffled."""
-        count = min(round(text_only * len(self.with_photo)), len(self.text_only))
+        count = self.epoch_size(text_only) - len(self.with_photo)
         in_turn = np.random.default_rng(seed).permutation(self.text_only)
         extra = np.roll(in_turn, -number * count)[:count]
         return np.random.default_rng([seed, number]).permutation(np.concatenate([self.with_photo, extra]))

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,11 @@ from tqdm import tqdm
 from .checkpoints import Checkpoints, TrainingState
 from .recipe import STAGES, StageSettings
 from .run_folder import RunFolder
+from .schedule import Schedule
 from .stage import Stage
 
 logger = logging.getLogger(__name__)
 
-WARM_UP_SHARE = 0.03
-DECAY, EPOCHS_PER_DECAY = 0.8, 3
 STEPS_PER_LOG = 20
 
 
@@ -42,12 +40,6 @@ class LoopOptions:
 
 def seed_from(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
-
-
-def learning_rate(settings: StageSettings, step: int, steps: int, epoch: int) -> float:
-    if settings.schedule == "stepped":
-        return settings.learning_rate * DECAY ** (epoch // EPOCHS_PER_DECAY)
-    return settings.learning_rate * min(1, (step + 1) / (WARM_UP_SHARE * steps)) * (1 - step / steps)
 
 
 def make_optimizer(parameters: list[nn.Parameter], settings: StageSettings) -> torch.optim.Optimizer:
@@ -84,9 +76,8 @@ class Loop:
         self.stage, self.folder, self.options, self.on_best = stage, folder, options, on_best
         self.settings, self.processes = stage.settings, stage.bench.processes
         self.seed = seed_from(stage.bench.recipe.seed, STAGES.index(stage.name))
-        self.epoch = lru_cache(1)(lambda number: stage.bench.train.epoch(number, self.settings.text_only, self.seed))
-        self.steps_per_epoch = math.ceil(len(self.epoch(0)) / self.settings.batch_size)
-        self.steps = math.ceil(self.settings.epochs * self.steps_per_epoch)
+        self.schedule = Schedule(stage.bench.train, stage.phases(), self.settings, self.seed)
+        self.steps = len(self.schedule)
 
         learning = {parameter for network in stage.networks() for parameter in network.parameters()}
         parameters = {name: parameter for name, parameter in stage.model.named_parameters() if parameter in learning}
@@ -138,8 +129,9 @@ class Loop:
     def train_step(self, step: int, signals: list[int]) -> bool:
         """One update. Returns whether any process has been asked to stop."""
         stage, processes = self.stage, self.processes
-        epoch, place = divmod(step, self.steps_per_epoch)
-        examples = self.epoch(epoch)[place * self.settings.batch_size :][: self.settings.batch_size]
+        examples, learning_rate, _, opens_phase = self.schedule[step]
+        if opens_phase:
+            self.state.optimizer.state.clear()
         torch.manual_seed(seed_from(self.seed, step, processes.rank))
         stage.model.requires_grad_(False).zero_grad()
         learning = [
@@ -172,7 +164,7 @@ class Loop:
                 f"before it; a lower {stage.name}.learning_rate usually helps"
             )
         for group in self.state.optimizer.param_groups:
-            group["lr"] = learning_rate(self.settings, step, self.steps, epoch)
+            group["lr"] = learning_rate
         self.state.optimizer.step()
         return bool(stopping)
 
@@ -202,7 +194,7 @@ class Loop:
         if not self.processes.is_main:
             return
         name, progress = self.stage.name, self.state.progress
-        epoch = progress.step / self.steps_per_epoch
+        epoch = self.schedule[progress.step - 1].epoch if progress.step else 0.0
         self.folder.append_metrics(
             {"stage": name, "split": split, "step": progress.step, "epoch": epoch, "seconds": progress.seconds}
             | figures

@@ -31,7 +31,7 @@ class PolicyGradient(Stage):
     def __init__(self, model: DHPVModel, bench: Workbench) -> None:
         super().__init__(model, bench)
         # The policy that explores and learns is the one that decodes, penalties included.
-        decoding = GenerationOptions.resolve(model.generation_config)
+        decoding = GenerationOptions.resolve(model.generation_config, num_beams=1)
         exploring = replace(
             decoding, do_sample=True, temperature=self.settings.temperature, num_return_sequences=self.settings.samples
         )

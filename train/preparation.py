@@ -41,7 +41,7 @@ def prepare(
     inputs: Inputs, recipe: Recipe, stages: list[StageName], processes: Processes
 ) -> tuple[DHPVModel, Workbench, dict[str, str | None]]:
     """The first model, the workbench, and the fingerprints of the data and the checkpoint that they came from."""
-    model, processor = _load_checkpoint(inputs) if inputs.init_from else (None, None)
+    model, processor = _load_checkpoint(inputs.init_from, inputs.features) if inputs.init_from else (None, None)
     _check_order(stages, model)
     source: RegionEncoder | list[str] = inputs.features or (
         processor.region_encoder if processor else RegionEncoder(**dict(recipe.regions))
@@ -56,7 +56,7 @@ def prepare(
     )
     if len(train.regions) < 2:
         raise ValueError(f"{inputs.data}: training needs two photos or more")
-    fingerprints = {"data": train.fingerprint + validation.fingerprint, "init_from": model and _digest(model)}
+    fingerprints = {"data": train.fingerprint + validation.fingerprint, "init_from": _digest(model) if model else None}
 
     text = [paragraph for references in train.references for paragraph in references]
     torch.manual_seed(recipe.seed)
@@ -79,12 +79,12 @@ def prepare(
     return model, bench, fingerprints
 
 
-def _load_checkpoint(inputs: Inputs) -> tuple[DHPVModel, DHPVProcessor]:
-    model = DHPVModel.from_pretrained(inputs.init_from, dtype=torch.float32, use_safetensors=True)
-    processor = DHPVProcessor.from_pretrained(inputs.init_from)
-    if (processor.region_settings is None) != bool(inputs.features):
-        trained_on = "photos: leave out --features" if inputs.features else "imported features: pass --features"
-        raise ValueError(f"{inputs.init_from} was trained on {trained_on}")
+def _load_checkpoint(name: str, features: list[str]) -> tuple[DHPVModel, DHPVProcessor]:
+    model = DHPVModel.from_pretrained(name, dtype=torch.float32, use_safetensors=True)
+    processor = DHPVProcessor.from_pretrained(name)
+    if (processor.region_settings is None) != bool(features):
+        trained_on = "photos: leave out --features" if features else "imported features: pass --features"
+        raise ValueError(f"{name} was trained on {trained_on}")
     return model, processor
 
 

@@ -69,6 +69,7 @@ class GenerationSettings(Settings):
     max_sentence_words: Count
     trigram_penalty: NotNegative
     repeat_penalty: NotNegative
+    num_beams: Count
 
 
 class StageSettings(Settings):
@@ -86,6 +87,7 @@ class StageSettings(Settings):
 
 
 class PretrainSettings(StageSettings):
+    photo_epochs: NotNegative
     stop_loss_weight: NotNegative
 
 

@@ -89,7 +89,7 @@ class SentenceTargets:
         self.texts: list[list[str]] = []
         starts = [0]
         for paragraphs in references:
-            split = [[join_tokens(words) for words in split_sentences(text)] or [text] for text in paragraphs]
+            split = [[join_tokens([*words, "."]) for words in split_sentences(text)] or [text] for text in paragraphs]
             for position in range(max(map(len, split))):
                 self.texts.append([sentences[min(position, len(sentences) - 1)] for sentences in split])
             starts.append(len(self.texts))

@@ -18,6 +18,7 @@ from .examples import Batch, Examples
 from .imagined_regions import ImaginedRegions
 from .processes import Processes
 from .recipe import Recipe, StageName
+from .schedule import Phase
 
 VALIDATION_BATCH = 64
 
@@ -50,14 +51,16 @@ class Workbench:
         )
         return [result for batch in results for result in batch]
 
-    def score_policy(self, model: DHPVModel) -> dict[str, Any]:
-        """Describe the validation photos with the model's own generation config, and score the paragraphs."""
+    def describe_validation(self, model: DHPVModel) -> tuple[list[str], list[list[str]]]:
+        """Each validation photo's paragraph, by the model's own generation config, and its references."""
         paragraphs = self.for_each_validation_photo(
             lambda batch: self.processor.batch_decode(model.generate(**batch.photos))
         )
-        references = [
-            self.validation.split.references[row] for row in self.validation.rows[self.validation.one_a_photo]
-        ]
+        rows = self.validation.rows[self.validation.one_a_photo]
+        return paragraphs, [self.validation.split.references[row] for row in rows]
+
+    def score_policy(self, model: DHPVModel) -> dict[str, Any]:
+        paragraphs, references = self.describe_validation(model)
         scores: dict[str, Any] = score(paragraphs, references, corpus=self.contrast.split.corpus)
         words = float(np.mean([len(paragraph.split()) for paragraph in paragraphs]))
         return scores | {"words": words, "samples": paragraphs[:3]}
@@ -80,6 +83,9 @@ class Stage(ABC):
         """The networks that learn in that step, or in any."""
         return [self.model.manager, self.model.worker]
 
+    def phases(self) -> list[Phase]:
+        return [Phase(self.settings.epochs, self.settings.text_only, self.settings.learning_rate)]
+
     @abstractmethod
     def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss and the figures to log, each a mean over the batch's photos."""
@@ -87,9 +93,12 @@ class Stage(ABC):
     def validate(self) -> dict[str, Any]:
         return self.bench.score_policy(self.model)
 
+    @property
+    def imagines(self) -> bool:
+        return bool(self.settings.text_only and len(self.bench.train.text_only))
+
     def batch(self, examples: np.ndarray) -> Batch:
-        imagine = self.settings.text_only and len(self.bench.train.text_only)
-        return (self.bench.imagined if imagine else self.bench.train).batch(examples)
+        return (self.bench.imagined if self.imagines else self.bench.train).batch(examples)
 
 
 class Pretrain(Stage):
@@ -102,6 +111,11 @@ class Pretrain(Stage):
         model.config.update(
             {key: getattr(self.settings, key) for key in ("stop_loss_weight", "dropout", "region_dropout")}
         )
+
+    def phases(self) -> list[Phase]:
+        """Imagined regions teach English better than they teach seeing, so the real ones have the last word."""
+        photos_alone = Phase(self.settings.photo_epochs, 0, self.settings.learning_rate / 2)
+        return super().phases() + [photos_alone] * self.imagines
 
     def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         return self.model(**batch.labelled).loss, {}

@@ -67,6 +67,8 @@ class TrainingRun:
                 if self.publisher:
                     self.publisher.publish(folder.stage(name) / "best", name)
                     self.publisher.publish(folder.path, "main")
+            if processes.is_main:
+                write_atomically(folder.path / "curves.png", draw_curves(folder.read_metrics()))
             logger.info("The best model is in %s", folder.path)
 
     def _launch(self) -> dict[str, Any]:
@@ -102,7 +104,6 @@ class TrainingRun:
             last = {name: parameter.detach().clone() for name, parameter in state.parameters.items()}
             state.load_weights(state.best)
             show_best(scores)
-            write_atomically(folder.path / "curves.png", draw_curves(folder.read_metrics()))
             with folder.staged(folder.stage(stage.name)) as partial:
                 self._save(stage, partial / "best", scores)
                 state.load_weights(last)

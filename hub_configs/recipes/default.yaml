@@ -34,11 +34,13 @@ generation:                    # used to validate and to explore, and saved as t
   max_sentence_words: 30
   trigram_penalty: 4.0
   repeat_penalty: 4.0
+  num_beams: 3
 
 pretrain:                      # Eq. 17
   epochs: 10                   # passes over the paragraphs that have a photo; may be a fraction
   batch_size: 32               # photos a step, over all processes and accumulation steps
   text_only: 1.5               # paragraphs without a photo for each one with a photo, if the data has any
+  photo_epochs: 4              # after epochs with such paragraphs: more on the photos alone, at half the rate
   optimizer: adamw             # or sgd
   learning_rate: 2.0e-3
   schedule: linear             # a short warm-up, then down to zero; "stepped" is x 0.8 every 3 epochs
@@ -46,7 +48,7 @@ pretrain:                      # Eq. 17
   max_gradient_norm: 50.0
   dropout: 0.25
   region_dropout: 0.3
-  validations: 10              # spread evenly over the stage
+  validations: 14              # spread evenly over the stage
   stop_loss_weight: 5.0
 
 rewards:                       # Eq. 11-14, 18 and 19

@@ -17,6 +17,7 @@ generation:
   max_sentence_words: 30
   trigram_penalty: 0
   repeat_penalty: 0
+  num_beams: 1
 
 pretrain:
   <<: &solver

@@ -151,6 +151,12 @@ def test_a_callers_target_outranks_the_checkpoints_minimum(model, photos):
     assert [row.count(STOP) for row in rows(model.generate(photos, generation_config=saved, target_words=1))] == [1] * 8
 
 
+def test_a_callers_sampling_outranks_the_checkpoints_beams(model, photos):
+    saved, greedy = GenerationConfig(num_beams=4, **LONG), rows(model.generate(photos, **LONG))
+    assert rows(model.generate(photos, generation_config=saved)) != greedy
+    assert rows(model.generate(photos, generation_config=saved, do_sample=True, top_k=1)) == greedy
+
+
 def test_max_new_tokens_cuts_the_same_paragraph(model, photos):
     whole = rows(model.generate(photos, **LONG))
     assert rows(model.generate(photos, max_new_tokens=8, **LONG)) == [row[:8] for row in whole]

@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import pytest
 
 
@@ -6,7 +9,8 @@ def smoke_arguments(photo_folder, tiny_encoder):
     """The command line of a smoke run on 14 training photos. Batches of 13 leave a last one with a single photo."""
 
     def arguments(run, *more, **changes):
-        settings = {"regions.encoder": tiny_encoder, "pretrain.batch_size": 13, "rewards.batch_size": 5} | changes
+        settings = {"regions.encoder": tiny_encoder, "pretrain.batch_size": 13, "rewards.batch_size": 5}
+        settings |= {"pretrain.epochs": 12} | changes  # enough to name a colour
         if "--init_from" in more:
             del settings["regions.encoder"]
         overrides = [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
@@ -37,3 +41,13 @@ def workbench(photo_folder, tiny_encoder):
         return prepare(Inputs(str(data)), recipe, list(STAGES), Processes())[:2]
 
     return build
+
+
+@pytest.fixture(scope="session")
+def with_text_only(photo_folder, tmp_path_factory):
+    """The photos, and each paragraph once more without one."""
+    data = shutil.copytree(photo_folder, tmp_path_factory.mktemp("text") / "data")
+    rows = [json.loads(line) for line in (data / "metadata.jsonl").read_text().splitlines()]
+    rows += [row | {"file_name": f"lost_{row['file_name']}"} for row in rows]
+    (data / "metadata.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return data

@@ -1,0 +1,87 @@
+"""What caption metrics do not see: fluency by GPT-2, and fit to the photo by a model that training never used.
+
+    python benchmarks/sense.py --data FOLDER/stanford ours.json theirs.json
+
+Each system is measured on the photos that all of them cover.
+"""
+
+import argparse
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from transformers import AutoModel, AutoModelForCausalLM, AutoProcessor, AutoTokenizer
+
+from dhpv.cli.score import read_results
+from dhpv.processing.paragraphs import read_paragraphs
+from dhpv.processing.photos import read_photo
+from dhpv.processing.text import join_tokens, split_sentences
+from dhpv.scoring.variety import text_statistics
+
+LANGUAGE_MODEL = "openai-community/gpt2"
+MATCHING_MODEL = "google/siglip-base-patch16-224"
+BATCH = 16
+
+
+def typeset(text: str) -> str:
+    """The same capitals and spacing for every system, so that GPT-2 judges only the words."""
+    return join_tokens(token for sentence in split_sentences(text.lower()) for token in (*sentence, "."))
+
+
+def batches(items: list) -> list[list]:
+    return [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
+
+
+def perplexities(systems: list[list[str]]) -> list[float]:
+    tokenizer = AutoTokenizer.from_pretrained(LANGUAGE_MODEL)
+    model = AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL)
+    results = []
+    for texts in systems:
+        encoded = [tokenizer(tokenizer.bos_token + text, return_tensors="pt").input_ids for text in texts]
+        loss = sum(model(ids, labels=ids).loss * (ids.shape[1] - 1) for ids in encoded)
+        results.append(float((loss / sum(ids.shape[1] - 1 for ids in encoded)).exp()))
+    return results
+
+
+def photo_ranks(photos: list[str], systems: list[list[str]]) -> list[Tensor]:
+    """For each paragraph, how many other photos match it better than its own. The model reads 64 tokens."""
+    processor, model = AutoProcessor.from_pretrained(MATCHING_MODEL), AutoModel.from_pretrained(MATCHING_MODEL)
+    inputs = (
+        processor(images=[read_photo(photo) for photo in batch], return_tensors="pt") for batch in batches(photos)
+    )
+    seen = functional.normalize(torch.cat([model.vision_model(**batch).pooler_output for batch in inputs]))
+    ranks = []
+    for texts in systems:
+        inputs = (
+            processor(text=batch, padding="max_length", truncation=True, return_tensors="pt")
+            for batch in batches(texts)
+        )
+        match = torch.cat([model.text_model(**batch).pooler_output for batch in inputs]) @ seen.T
+        ranks.append((match > match.diagonal()[:, None]).sum(1))
+    return ranks
+
+
+@torch.inference_mode()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", required=True)
+    parser.add_argument("results", nargs="+", type=Path)
+    arguments = parser.parse_args()
+
+    results = [read_results(path) for path in arguments.results]
+    records = [record for split in read_paragraphs(arguments.data, download_photos=False).values() for record in split]
+    records = [record for record in records if record.photo and all(record.image_id in result for result in results)]
+    systems = [[typeset(result[record.image_id]) for record in records] for result in results]
+    ranks = photo_ranks([record.photo for record in records], systems)
+
+    print(f"| system | repeated trigrams | GPT-2 perplexity | own photo first of {len(records)} | in the first 5 |")
+    print("|---" * 5 + "|")
+    for path, texts, perplexity, rank in zip(arguments.results, systems, perplexities(systems), ranks, strict=True):
+        repeated = text_statistics(texts)["repeated_trigrams"]
+        first, top_five = ((rank < count).float().mean() for count in (1, 5))
+        print(f"| {path.stem} | {repeated:.1%} | {perplexity:.1f} | {first:.1%} | {top_five:.1%} |")
+
+
+if __name__ == "__main__":
+    main()

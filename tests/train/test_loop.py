@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+from dhpv.train.loop import Loop, LoopOptions
+from dhpv.train.models import rebuilt
+from dhpv.train.policy_stages import Rewards, Values
+from dhpv.train.run_folder import RunFolder
+from dhpv.train.stage import Pretrain
+from dhpv.train.value_stages import RetrievalStage, ValueNetworks
+
+
+def loop_for(stage, folder, **options):
+    return Loop(stage, RunFolder(folder), LoopOptions(**options), on_best=lambda scores: None)
+
+
+@pytest.mark.parametrize(
+    ("stage_class", "turns"),
+    [(Rewards, "{manager: sentence, worker: word}"), (Values, "{manager: sentence_value, worker: word_value}")],
+)
+def test_each_turn_moves_its_own_half_and_not_the_other(workbench, tmp_path, stage_class, turns):
+    name = stage_class.name
+    model, bench = workbench(f"{name}.turns={turns}", f"{name}.weight_decay=0.1", f"{name}.epochs=2")
+    model = rebuilt(model, has_value_network=True, value_size=8)
+    loop = loop_for(stage_class(model, bench), tmp_path)
+    for step, half in enumerate(["manager", "worker", "manager"]):
+        before = {name: weight.clone() for name, weight in model.named_parameters()}
+        loop.train_step(step, [])
+        moved = {name for name, weight in model.named_parameters() if not torch.equal(weight, before[name])}
+        assert {name.split(".")[0] for name in moved} == {half}
+        assert getattr(model, half).get_parameter(f"{'topic.0' if half == 'manager' else 'output'}.bias").grad.any()
+
+
+def test_accumulation_gives_the_whole_batchs_gradient(workbench, tmp_path):
+    gradients = []
+    for passes in (1, 3, 20):
+        model, bench = workbench("pretrain.dropout=0", "pretrain.region_dropout=0")
+        loop_for(Pretrain(model, bench), tmp_path, gradient_accumulation_steps=passes).train_step(0, [])
+        gradients.append([weight.grad for weight in model.parameters()])
+    torch.testing.assert_close(gradients[1:], gradients[:1] * 2)
+
+
+def test_the_judges_learn_to_prefer_a_photos_own_paragraph(workbench, tmp_path):
+    fast = [
+        f"{stage}.{setting}"
+        for stage in ("retrieval", "value_networks")
+        for setting in ("epochs=60", "batch_size=14", "learning_rate=0.02", "region_dropout=0", "dropout=0")
+    ]
+    model, bench = workbench(*fast)
+    for stage_class in (RetrievalStage, ValueNetworks):
+        stage = stage_class(model, bench)
+        loop_for(stage, tmp_path).run(start_counts=False)
+        model, batch = stage.model, bench.train.batch(bench.train.with_photo)
+        own, other = stage.paragraph_scores(*stage.pairs(batch, batch.input_ids.roll(5, 0))).chunk(2)
+        assert (own > other).float().mean() > 0.9
+    assert other.mean() < 0 < own.mean() < 0.12
