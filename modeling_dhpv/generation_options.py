@@ -37,6 +37,7 @@ class GenerationOptions:
         num_sentences: Exactly this many sentences, whatever the other limits on the paragraph say.
         max_new_tokens: Cuts the output after this many new tokens, even inside a sentence.
         trigram_penalty: Taken off a word's logit for each earlier use of the trigram that it would complete.
+        opening_trigram_penalty: Takes its place for a sentence's first three words, if given.
         repeat_penalty: Taken off a word's logit for each earlier use of it in the same sentence.
         repeatable_ids: Words such as "the", which `repeat_penalty` spares.
         num_candidates: Writes each sentence this many times, once greedily, and keeps the one of highest value.
@@ -52,6 +53,7 @@ class GenerationOptions:
     num_sentences: int | None = None
     max_new_tokens: int | None = None
     trigram_penalty: float = 0.0
+    opening_trigram_penalty: float | None = None
     repeat_penalty: float = 0.0
     repeatable_ids: Sequence[int] = ()
     no_repeat_ngram_size: int = 0
@@ -80,6 +82,9 @@ class GenerationOptions:
         # The caller's way of searching outranks the checkpoint's beams.
         if "num_beams" not in overrides and (overrides.get("do_sample") or overrides.get("num_candidates", 1) != 1):
             given["num_beams"] = 1
+        # A caller who sets one trigram penalty means it for every word.
+        if "trigram_penalty" in overrides and "opening_trigram_penalty" not in overrides:
+            given.pop("opening_trigram_penalty", None)
         options = cls(**given)
         changed = {name for name, value in overrides.items() if value != getattr(cls, name)}
         if not (options.do_sample or options.num_candidates > 1) and (idle := changed.intersection(SAMPLING_OPTIONS)):
@@ -104,8 +109,8 @@ class GenerationOptions:
             raise ValueError(f"temperature must be above 0, not {self.temperature}")
         if not 0 < self.top_p <= 1:
             raise ValueError(f"top_p must be above 0 and at most 1, not {self.top_p}")
-        for name in ("trigram_penalty", "repeat_penalty"):
-            if not 0 <= getattr(self, name) < float("inf"):
+        for name in ("trigram_penalty", "opening_trigram_penalty", "repeat_penalty"):
+            if not 0 <= (getattr(self, name) or 0) < float("inf"):
                 raise ValueError(f"{name} must be finite and not negative, not {getattr(self, name)}")
         if self.num_beams > 1 and (self.do_sample or self.num_candidates > 1):
             raise ValueError("num_beams above 1 cannot go with do_sample or num_candidates")

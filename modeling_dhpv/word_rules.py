@@ -19,6 +19,11 @@ class WordRules:
     def __init__(self, config: DHPVConfig, options: GenerationOptions, device: torch.device) -> None:
         self.options = options
         self.not_words = torch.tensor(sorted({PAD, FULL_STOP, *config.punctuation_ids}), device=device)
+        self.trigram_penalties = torch.full(
+            (4,), float(options.trigram_penalty), device=device
+        )  # by place in the sentence
+        if options.opening_trigram_penalty is not None:
+            self.trigram_penalties[:3] = options.opening_trigram_penalty
         self.repeat_penalties = torch.full((config.vocab_size,), float(options.repeat_penalty), device=device)
         self.repeat_penalties[list(options.repeatable_ids)] = 0
 
@@ -58,9 +63,11 @@ class WordRules:
 
     def _penalise_repeats(self, logits: Tensor, prefixes: Prefixes) -> None:
         history = prefixes.history
-        if self.options.trigram_penalty and history.shape[1] > 2:
+        if (self.options.trigram_penalty or self.options.opening_trigram_penalty) and history.shape[1] > 2:
             repeats = (history[:, :-2] == history[:, -2:-1]) & (history[:, 1:-1] == history[:, -1:])
-            logits.scatter_add_(1, history[:, 2:], repeats * -float(self.options.trigram_penalty))
+            logits.scatter_add_(
+                1, history[:, 2:], repeats * -self.trigram_penalties[prefixes.lengths.clamp(max=3), None]
+            )
         if self.options.repeat_penalty:
             logits.scatter_add_(1, history, -self.repeat_penalties[history] * in_current_sentence(*prefixes))
 

@@ -68,6 +68,7 @@ class GenerationSettings(Settings):
     max_sentences: Count
     max_sentence_words: Count
     trigram_penalty: NotNegative
+    opening_trigram_penalty: NotNegative | None
     repeat_penalty: NotNegative
     num_beams: Count
 

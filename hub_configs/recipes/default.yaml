@@ -33,6 +33,7 @@ generation:                    # used to validate and to explore, and saved as t
   max_sentences: 14
   max_sentence_words: 30
   trigram_penalty: 4.0
+  opening_trigram_penalty: 2.0
   repeat_penalty: 4.0
   num_beams: 3
 
@@ -54,7 +55,7 @@ pretrain:                      # Eq. 17
 rewards:                       # Eq. 11-14, 18 and 19
   epochs: 2
   batch_size: 16
-  text_only: 1.0
+  text_only: 0.0
   optimizer: adamw
   learning_rate: 2.0e-4
   schedule: linear
@@ -62,13 +63,13 @@ rewards:                       # Eq. 11-14, 18 and 19
   max_gradient_norm: 1.0
   dropout: 0.25                # only the cross-entropy term sees dropout
   region_dropout: 0.3
-  validations: 10
+  validations: 6
   turns: {both: rewrite}       # which half trains (manager, worker, both) on which credit; see docs/method.md
   steps_per_turn: 10
   greedy: false                # credit the greedy paragraph's words, not those of samples
   samples: 5                   # paragraphs a photo, or rewrites a sentence
   temperature: 0.7
-  cross_entropy_weight: 0.01   # of Eq. 17, which keeps the English in shape
+  cross_entropy_weight: 0.03   # of Eq. 17, which keeps the English in shape
   metric: {cider: 1.0}         # weights of cider, bleu_1 to bleu_4, rouge_l and FILE.py:FUNCTION
   length_sigma: null           # the width of CIDEr-D's length factor; null leaves the factor out
   rollouts: 20                 # K of Eq. 12, for the word credit
@@ -114,7 +115,7 @@ values:                        # Eq. 20 and 21
   max_gradient_norm: 1.0
   dropout: 0.25
   region_dropout: 0.3
-  validations: 3
+  validations: 2
   turns: {manager: sentence_value, worker: word_value}
   steps_per_turn: 10
   greedy: false

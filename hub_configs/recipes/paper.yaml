@@ -16,6 +16,7 @@ generation:
   max_sentences: 6
   max_sentence_words: 30
   trigram_penalty: 0
+  opening_trigram_penalty: null
   repeat_penalty: 0
   num_beams: 1
 

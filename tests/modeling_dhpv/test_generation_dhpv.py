@@ -38,7 +38,9 @@ def repeats(row, size):
     return len(row) - size + 1 - len({tuple(row[start : start + size]) for start in range(len(row) - size + 1)})
 
 
-def plain_log_probs(model, photo, written, limit, trigram_penalty=0.0, repeat_penalty=0.0, temperature=1.0):
+def plain_log_probs(
+    model, photo, written, limit, trigram_penalty=0.0, opening_trigram_penalty=None, repeat_penalty=0.0, temperature=1.0
+):
     """The policy's next-word distribution, by teacher forcing each token of the vocabulary in turn."""
     tokens = range(STOP, model.config.vocab_size)
     ids = torch.tensor([[*written, token] for token in tokens])
@@ -46,6 +48,8 @@ def plain_log_probs(model, photo, written, limit, trigram_penalty=0.0, repeat_pe
     logits[STOP:] = model(photo.expand(len(ids), -1, -1), input_ids=ids).word_log_probs[:, -1].detach()
     current = written[sum(map(len, sentences(written))) :]
     trigrams = Counter(zip(written, written[1:], written[2:], strict=False))
+    if len(current) < 3 and opening_trigram_penalty is not None:
+        trigram_penalty = opening_trigram_penalty
     for token in tokens:
         logits[token] -= trigram_penalty * trigrams[(*written[-2:], token)] + repeat_penalty * current.count(token)
         if (not current and token in model.config.punctuation_ids) or (len(current) == limit and token != STOP):
@@ -53,7 +57,10 @@ def plain_log_probs(model, photo, written, limit, trigram_penalty=0.0, repeat_pe
     return (logits / temperature).log_softmax(0)
 
 
-@pytest.mark.parametrize("penalties", [{}, {"trigram_penalty": 1.5}, {"repeat_penalty": 0.7}])
+@pytest.mark.parametrize(
+    "penalties",
+    [{}, {"trigram_penalty": 1.5}, {"trigram_penalty": 9, "opening_trigram_penalty": 0}, {"repeat_penalty": 0.7}],
+)
 def test_greedy_decoding_equals_a_plain_search(model, photos, penalties):
     for photo, row in zip(photos[:3], rows(model.generate(photos, **LONG, **penalties)), strict=False):
         written = []
