@@ -10,7 +10,7 @@ def smoke_arguments(photo_folder, tiny_encoder):
 
     def arguments(run, *more, **changes):
         settings = {"regions.encoder": tiny_encoder, "pretrain.batch_size": 13, "rewards.batch_size": 5}
-        settings |= {"pretrain.epochs": 12} | changes  # enough to name a colour
+        settings |= {"pretrain.epochs": 20, "pretrain.learning_rate": 0.03} | changes  # enough to name a colour
         if "--init_from" in more:
             del settings["regions.encoder"]
         overrides = [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]

@@ -2,6 +2,7 @@ import json
 import shutil
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -97,26 +98,26 @@ def test_fine_tuning_learns_the_users_words(finished_run, smoke_arguments, photo
     data = shutil.copytree(photo_folder, tmp_path / "data")
     (data / "metadata.jsonl").write_text((photo_folder / "metadata.jsonl").read_text().replace("wall", "façade"))
     arguments = ("--init_from", finished_run, "--stages", "pretrain", "--data", data)
-    assert main(smoke_arguments(tmp_path / "run", *arguments, **{"pretrain.epochs": 20})) == 0
+    assert main(smoke_arguments(tmp_path / "run", *arguments)) == 0
 
     model, processor = AutoModel.from_pretrained(tmp_path / "run"), AutoProcessor.from_pretrained(tmp_path / "run")
     assert processor.tokens == [*AutoProcessor.from_pretrained(finished_run).tokens, "façade"]
-    assert "façade" in processor.decode(model.generate(**processor(data / "red_top.png"), num_candidates=2)[0])
+    assert "façade" in processor.decode(model.generate(**processor(data / "red_top.png"))[0])
+    assert model.estimate_values(**processor(data / "red_top.png", "A façade.")).word_values.all()
     assert "grows by 1 words" in caplog.text
 
 
 def test_the_paper_recipe_runs_every_stage(smoke_arguments, tmp_path):
     small = {"regions.boxes": "pyramid", "value_size": 8, "rewards.steps_per_turn": 1, "rewards.rollouts": 2}
     small |= {f"model.{part}_size": 8 for part in ("hidden", "embedding", "attention")}
-    small |= {f"{stage}.epochs": 1 for stage in STAGES}
+    small |= {f"{stage}.epochs": 1 for stage in STAGES} | {"pretrain.learning_rate": 1e-4, "pretrain.validations": 1}
+    small |= {"rewards.validations": 1, "generation.max_sentence_words": 8, "generation.max_sentences": 3}
     assert main(smoke_arguments(tmp_path, "--recipe", "paper", **small)) == 0
     assert weights(tmp_path / "stages/rewards") != weights(tmp_path / "stages/pretrain/best")
-    assert AutoModel.from_pretrained(tmp_path).generation_config.max_sentences == 6
+    assert AutoModel.from_pretrained(tmp_path).generation_config.trigram_penalty == 0
 
 
 def test_imported_features_train_a_model_that_takes_no_photo(smoke_arguments, photo_folder, tmp_path):
-    import numpy as np
-
     (features := tmp_path / "regions_att").mkdir()
     for index, photo in enumerate(sorted(photo_folder.glob("*.png"))):
         np.savez(features / f"{photo.stem}.npz", feat=np.random.default_rng(index).random((2 + index, 9), np.float32))
