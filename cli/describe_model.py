@@ -44,17 +44,19 @@ class Describer:
         inputs = BatchFeature(pad_regions(batch) | fingerprint).to(self.model.device)
         if opening:
             options["input_ids"] = self._opening_ids(opening).expand(len(batch), -1)
-        output: Any = self.model.generate(**inputs, **options, return_dict_in_generate=True)
-        texts = self.processor.batch_decode(output.sequences, skip_special_tokens=True)
+        output: Any = self.model.generate(**inputs, **options, return_dict_in_generate=explain)
         if not explain:
-            return [Paragraph(text) for text in texts]
+            return [Paragraph(text) for text in self.processor.batch_decode(output)]
 
+        texts = self.processor.batch_decode(output.sequences)
+        # A Worker that attends does the looking, and leaves the Manager's attention nearly the same for all sentences.
+        looked = output.get("worker_attentions", output.region_attentions)
         values = [None] * len(batch)
         if self.model.value_network is not None:
             values = to_py_obj(self.model.estimate_values(**inputs, input_ids=output.sequences).word_values)
         paragraphs = []
         for row, (_, boxes) in enumerate(batch):
-            attentions = output.region_attentions[row, :, : len(boxes)].tolist()
+            attentions = looked[row, :, : len(boxes)].tolist()
             sentences = self._sentences(output.sequences[row].tolist(), values[row], attentions)
             paragraphs.append(Paragraph(texts[row], sentences, boxes.tolist()))
         return paragraphs

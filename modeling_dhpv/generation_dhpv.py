@@ -25,6 +25,7 @@ class ParagraphOutput(ModelOutput):
         sequences: (paragraphs, length) token ids.
         sentence_mask: (paragraphs, sentences), on for the sentences that exist.
         region_attentions: (paragraphs, sentences, regions), the Manager's attention (Eq. 1).
+        worker_attentions: The same for the Worker, averaged over the sentence's words, if the Worker attends.
         stop_probabilities: (paragraphs, sentences), the probability that the sentence is the last (Eq. 4).
         sentence_log_probs: (paragraphs, sentences), under the model itself, without penalties or temperature.
     """
@@ -32,6 +33,7 @@ class ParagraphOutput(ModelOutput):
     sequences: Tensor | None = None
     sentence_mask: Tensor | None = None
     region_attentions: Tensor | None = None
+    worker_attentions: Tensor | None = None
     stop_probabilities: Tensor | None = None
     sentence_log_probs: Tensor | None = None
 
@@ -95,12 +97,14 @@ class DHPVGenerationMixin(GenerationMixin):
         grid = to_grid(sequences)
         present = sentence_mask(grid)
         plan, briefs = self.plan(regions, grid)
+        words, worker = grid[present], self.worker
         return ParagraphOutput(
             sequences=sequences,
             sentence_mask=present,
             region_attentions=spread(plan.attention, present),
+            worker_attentions=spread(worker.attention(regions, briefs, words), present) if worker.heads else None,
             stop_probabilities=spread(plan.stop_logits.sigmoid(), present),
-            sentence_log_probs=spread(self.word_log_probs(regions, briefs, grid[present]).sum(1), present),
+            sentence_log_probs=spread(self.word_log_probs(regions, briefs, words).sum(1), present),
         )
 
 

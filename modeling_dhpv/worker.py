@@ -10,7 +10,7 @@ from torch.nn import functional
 from .configuration_dhpv import DHPVConfig
 from .manager import Regions, masked_mean
 from .recurrence import Recurrence
-from .token_layout import PAD, START, in_current_sentence
+from .token_layout import PAD, START, in_current_sentence, spread
 
 # The logits of this many words stay in the processor's cache from their product to their softmax.
 WORDS_PER_CHUNK = 512
@@ -74,18 +74,37 @@ class Worker(nn.Module):
         """The words' share of Eq. 5's gates."""
         return self.embedding.project(words, self.embedding_gates)
 
+    def look(self, hidden: Tensor, regions: Regions, photos: Tensor, contents: Tensor) -> Tensor:
+        """Each head's mix of its part of `contents` (photos, regions, size), by its attention to the regions."""
+        assert self.region_query is not None
+
+        def by_head(vectors: Tensor) -> Tensor:
+            return vectors.unflatten(2, (self.heads, -1)).transpose(1, 2)
+
+        def attend(queries: Tensor) -> Tensor:
+            inputs = by_head(queries), by_head(regions.vectors), by_head(contents), regions.mask[:, None, None]
+            return functional.scaled_dot_product_attention(*inputs).transpose(1, 2).flatten(2)
+
+        return regions.by_photo(attend, self.region_query(hidden), photos)
+
     def read(self, hidden: Tensor, regions: Regions, photos: Tensor) -> Tensor:
         """From LSTM states (rows, hidden_size) to the vectors that the output layer scores."""
-        if self.region_query is not None:
-            vectors = regions.vectors.unflatten(2, (self.heads, -1)).transpose(1, 2)
-
-            def attend(queries: Tensor) -> Tensor:
-                queries = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
-                seen = functional.scaled_dot_product_attention(queries, vectors, vectors, regions.mask[:, None, None])
-                return seen.transpose(1, 2).flatten(2)
-
-            hidden = torch.cat([hidden, regions.by_photo(attend, self.region_query(hidden), photos)], dim=1)
+        if self.heads:
+            hidden = torch.cat([hidden, self.look(hidden, regions, photos, regions.vectors)], dim=1)
         return self.readout(self.dropout(hidden))
+
+    def hidden_states(self, briefs: Briefs, words: Tensor) -> Tensor:
+        """Eq. 5 for known `words` (sentences, longest): the state from which each of `words[words != PAD]` is chosen."""
+        mask = words != PAD
+        topic_gates = self.topic_gates(self.dropout(briefs.topics)).index_select(0, mask.nonzero()[:, 0])
+        return self.lstm(topic_gates + self.word_gates(functional.pad(words, (1, -1), value=START)[mask]), mask)
+
+    def attention(self, regions: Regions, briefs: Briefs, words: Tensor) -> Tensor:
+        """Where the Worker looked while it wrote each sentence, over all words and heads: (sentences, regions)."""
+        mask, (photos, count) = words != PAD, regions.mask.shape
+        one_hot = torch.eye(count).to(regions.vectors).repeat(1, self.heads).expand(photos, -1, -1)
+        weights = self.look(self.hidden_states(briefs, words), regions, briefs.photos[mask.nonzero()[:, 0]], one_hot)
+        return masked_mean(spread(weights.unflatten(1, (self.heads, count)).mean(1), mask), mask)
 
     def coverage_table(self) -> Tensor | None:
         """What an earlier use in the paragraph, and one in the sentence, adds to a word's logit: (vocabulary, 2)."""
@@ -111,9 +130,7 @@ class Worker(nn.Module):
         """
         mask = words != PAD
         sentences, lengths = mask.nonzero(as_tuple=True)
-        inputs = functional.pad(words, (1, -1), value=START)[mask]
-        gates = self.topic_gates(self.dropout(briefs.topics)).index_select(0, sentences) + self.word_gates(inputs)
-        readout = self.read(self.lstm(gates, mask), regions, briefs.photos[sentences])
+        readout = self.read(self.hidden_states(briefs, words), regions, briefs.photos[sentences])
 
         # Window t of a line ends just before the sentence's word t.
         lines = functional.pad(torch.cat([briefs.before, words], dim=1), (words.shape[1], 0))

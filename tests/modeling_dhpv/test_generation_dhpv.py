@@ -240,6 +240,16 @@ def test_the_details_are_those_of_teacher_forcing(model, photos):
     torch.testing.assert_close(output.sentence_log_probs.sum(1), forced.word_log_probs.sum(1))
 
 
+def test_the_workers_attention_is_the_mean_over_its_words_and_heads(model, photos):
+    queries = []
+    with model.worker.region_query.register_forward_hook(lambda module, inputs, output: queries.append(output)):
+        model.generate(photos[:1], num_sentences=1, **SHORT)
+    keys = model.manager.region_projection(photos[0]).view(4, 2, 4)
+    weights = (torch.einsum("whd,rhd->whr", torch.cat(queries).view(-1, 2, 4), keys) / 2).softmax(2)
+    output = model.generate(photos[:1], num_sentences=1, return_dict_in_generate=True, **SHORT)
+    torch.testing.assert_close(output.worker_attentions[0, 0], weights.mean((0, 1)))
+
+
 def test_dropout_is_off_while_a_training_model_writes(tiny_model, photos):
     model = tiny_model(dropout=0.5, region_dropout=0.5)
     expected = model.generate(photos, **LONG)

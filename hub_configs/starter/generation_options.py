@@ -1,0 +1,1 @@
+../../modeling_dhpv/generation_options.py

@@ -1,0 +1,1 @@
+../../modeling_dhpv/paragraph_search.py

@@ -1,0 +1,1 @@
+../../modeling_dhpv/pipeline_dhpv.py

@@ -1,0 +1,1 @@
+../../modeling_dhpv/sentence_search.py

@@ -1,0 +1,1 @@
+../../processing/text_vocabulary.py

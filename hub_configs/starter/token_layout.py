@@ -1,0 +1,1 @@
+../../modeling_dhpv/token_layout.py

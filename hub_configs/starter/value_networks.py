@@ -1,0 +1,1 @@
+../../modeling_dhpv/value_networks.py

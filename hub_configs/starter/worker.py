@@ -1,0 +1,1 @@
+../../modeling_dhpv/worker.py
