@@ -94,7 +94,7 @@ class Worker(nn.Module):
         return self.readout(self.dropout(hidden))
 
     def hidden_states(self, briefs: Briefs, words: Tensor) -> Tensor:
-        """Eq. 5 for known `words` (sentences, longest): the state from which each of `words[words != PAD]` is chosen."""
+        """Eq. 5 for known `words` (sentences, longest): the state that chooses each of `words[words != PAD]`."""
         mask = words != PAD
         topic_gates = self.topic_gates(self.dropout(briefs.topics)).index_select(0, mask.nonzero()[:, 0])
         return self.lstm(topic_gates + self.word_gates(functional.pad(words, (1, -1), value=START)[mask]), mask)
