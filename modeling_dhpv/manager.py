@@ -108,7 +108,7 @@ class Manager(nn.Module):
         seen = self.dropout(torch.cat([previous, regions.mean.index_select(0, photos)], dim=1))
         focus = advance(self.attention_lstm, self.attention_gates(seen))
 
-        match = (regions.keys.index_select(0, photos) + self.region_query(focus)[:, None]).tanh()
+        match = regions.keys.index_select(0, photos).add_(self.region_query(focus)[:, None]).tanh_()
         attention = self.region_score(match)[..., 0].masked_fill(~regions.mask[photos], -torch.inf).softmax(1)
         attended = regions.by_photo(lambda weights: weights @ regions.vectors, attention, photos)
 

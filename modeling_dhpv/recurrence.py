@@ -35,9 +35,12 @@ class Recurrence(nn.Module):
 
     def step(self, gates: Tensor, state: LSTMState, weight: Tensor | None = None) -> LSTMState:
         gates = torch.addmm(gates, state.hidden, (self.recurrent.weight if weight is None else weight).T)
+        return self._update(gates, state.cell)
+
+    def _update(self, gates: Tensor, cell: Tensor) -> LSTMState:
         switches, candidate = gates.split([3 * self.size, self.size], dim=1)
         write, keep, show = switches.sigmoid().chunk(3, dim=1)
-        cell = torch.addcmul(keep * state.cell, write, candidate.tanh())
+        cell = torch.addcmul(keep * cell, write, candidate.tanh())
         return LSTMState(show * cell.tanh(), cell)
 
     def forward(self, gates: Tensor, mask: Tensor) -> Tensor:
@@ -57,9 +60,10 @@ class Recurrence(nn.Module):
         earlier_hidden: list[Tensor] = []
         gates = _OneWeightGradient.apply(gates.index_select(0, by_time), self.recurrent.weight, earlier_hidden)
         weight = self.recurrent.weight.detach()
-        state = self.initial_state(len(mask))
-        outputs = []
-        for gates_now in gates.split([rows for rows in mask.sum(0).tolist() if rows]):
+        first_gates, *later_gates = gates.split([rows for rows in mask.sum(0).tolist() if rows])
+        state = self._update(first_gates, self.initial_state(len(first_gates)).cell)  # zeros need no product
+        outputs = [state.hidden]
+        for gates_now in later_gates:
             state = LSTMState(state.hidden[: len(gates_now)], state.cell[: len(gates_now)])
             earlier_hidden.append(state.hidden.detach())
             state = self.step(gates_now, state, weight)
@@ -77,6 +81,7 @@ class _OneWeightGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:  # type: ignore[override]
-        if not ctx.needs_input_grad[1]:
+        if not (ctx.needs_input_grad[1] and ctx.earlier_hidden):
             return gradient, None, None
-        return gradient, gradient.T @ torch.cat(ctx.earlier_hidden).to(gradient.dtype), None
+        hidden = torch.cat(ctx.earlier_hidden).to(gradient.dtype)  # of every step but the first
+        return gradient, gradient[-len(hidden) :].T @ hidden, None

@@ -97,7 +97,7 @@ class Worker(nn.Module):
         """Eq. 5 for known `words` (sentences, longest): the state that chooses each of `words[words != PAD]`."""
         mask = words != PAD
         topic_gates = self.topic_gates(self.dropout(briefs.topics)).index_select(0, mask.nonzero()[:, 0])
-        return self.lstm(topic_gates + self.word_gates(functional.pad(words, (1, -1), value=START)[mask]), mask)
+        return self.lstm(topic_gates.add_(self.word_gates(functional.pad(words, (1, -1), value=START)[mask])), mask)
 
     def attention(self, regions: Regions, briefs: Briefs, words: Tensor) -> Tensor:
         """Where the Worker looked while it wrote each sentence, over all words and heads: (sentences, regions)."""

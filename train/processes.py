@@ -1,6 +1,8 @@
 """The processes of one run, as Accelerate launched them."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,15 @@ from accelerate.utils import DistributedType, gather_object
 from torch import Tensor
 
 DATA_PARALLEL = (DistributedType.NO, DistributedType.MULTI_CPU, DistributedType.MULTI_GPU)
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each step's large tensors back to the system, and the next step pays to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, size in ((M_TRIM_THRESHOLD, 1 << 30), (M_MMAP_THRESHOLD, 1 << 27)):
+            ctypes.CDLL(None).mallopt(parameter, size)
 
 
 class Processes:
@@ -24,6 +35,8 @@ class Processes:
         self.accelerator = Accelerator(log_with=list(report_to) or None, project_dir=log_folder)
         self.rank, self.count = self.accelerator.process_index, self.accelerator.num_processes
         self.device, self.is_main = self.accelerator.device, self.accelerator.is_main_process
+        if self.device.type == "cpu":
+            keep_freed_memory()
 
         if (launched := int(os.environ.get("WORLD_SIZE", self.count))) != self.count:
             raise ValueError(
