@@ -41,7 +41,7 @@ class Peer:
 
     @torch.no_grad()
     def write(self, features: Tensor, **options: int) -> Tensor:
-        return self.model.eval()(features.mean(1), features, None, mode="sample", opt=options)[0]
+        return self.model.eval()(features.mean(1), features, None, mode="sample", opt=options | {"sample_n": 1})[0]
 
     def self_critical(self, features: Tensor, samples: int) -> None:
         """Its step with the samples' mean as the baseline. Scoring is left out, which favours it."""

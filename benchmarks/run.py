@@ -32,7 +32,7 @@ def print_rows(topic: str, data: Path, peer: Path | None) -> None:
             f"{row.baseline}: {duration(row.baseline_seconds)}" if row.baseline_seconds else "",
             f"{row.baseline_seconds / row.seconds:,.2f}" if row.baseline_seconds else "",
             f"{row.floor_seconds / row.seconds:.0%}" if row.floor_seconds else "",
-            f"{peak / 1e9:.1f} GB",
+            "" if topic == "commands" else f"{peak / 1e9:.1f} GB",  # those run in processes of their own
             row.note,
         )
         print("|", " | ".join(cells), "|", flush=True)
