@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .configuration_dhpv import DHPVConfig
+from .layers import Dropout, Linear
 from .recurrence import LSTMState, Recurrence
 from .token_layout import rank_in_group
 
@@ -61,16 +62,16 @@ class Manager(nn.Module):
         super().__init__()
         size = config.hidden_size
         self.region_projection = nn.Linear(config.region_size, size)
-        self.attention_gates = nn.Linear(config.embedding_size + size, 4 * size)
+        self.attention_gates = Linear(config.embedding_size + size, 4 * size)
         self.attention_lstm = Recurrence(size)
         self.region_key = nn.Linear(size, config.attention_size)
-        self.region_query = nn.Linear(size, config.attention_size, bias=False)
+        self.region_query = Linear(size, config.attention_size, bias=False)
         self.region_score = nn.Linear(config.attention_size, 1, bias=False)
-        self.manager_gates = nn.Linear(2 * size, 4 * size)
+        self.manager_gates = Linear(2 * size, 4 * size)
         self.manager_lstm = Recurrence(size)
-        self.topic = nn.Sequential(nn.Linear(size, size), nn.ReLU(), nn.Linear(size, size))
+        self.topic = nn.Sequential(Linear(size, size), nn.ReLU(), Linear(size, size))
         self.stop = nn.Linear(size, 1)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def see(self, features: Tensor, mask: Tensor) -> Regions:
         vectors = self.region_projection(features)

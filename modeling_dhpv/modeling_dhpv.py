@@ -11,6 +11,7 @@ from transformers.utils import ModelOutput
 
 from .configuration_dhpv import DHPVConfig
 from .generation_dhpv import DHPVGenerationMixin
+from .layers import Dropout
 from .manager import Manager, Plan, Regions, masked_mean
 from .token_layout import PAD, START, sentence_mask, spread, text_before, to_grid
 from .value_networks import Retrieval, ValueNetwork
@@ -66,7 +67,7 @@ class Standardizer(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(config.region_size))
         self.register_buffer("scale", torch.ones(config.region_size))
-        self.dropout = nn.Dropout(config.region_dropout)
+        self.dropout = Dropout(config.region_dropout)
 
     def fit(self, features: Tensor) -> None:
         """Take the statistics of `features` (regions, region_size)."""

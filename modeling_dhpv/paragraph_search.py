@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from .layers import fixed_weights
 from .manager import Manager, ManagerState, Plan, Regions
 from .sentence_search import Drafts, best_of_each_photo, search_sentences, write_sentences
 from .token_layout import FULL_STOP, PAD, align_left, align_right, sentence_mask, to_grid
@@ -48,6 +49,7 @@ class ParagraphWriter:
         self.manager, self.worker, self.regions, self.rules = manager, worker, regions, rules
         self.options, self.judge, self.on_words = rules.options, judge, on_words
 
+    @fixed_weights()
     def write(self, openings: Tensor | None = None) -> Tensor:
         """Flat ids (photos x num_return_sequences, length), after each photo's `openings` (photos, length)."""
         options = self.options

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .layers import Linear, fixed_weights
+
 
 class LSTMState(NamedTuple):
     hidden: Tensor  # (rows, size)
@@ -12,6 +14,9 @@ class LSTMState(NamedTuple):
 
     def select(self, rows: Tensor) -> "LSTMState":
         return LSTMState(self.hidden.index_select(0, rows), self.cell.index_select(0, rows))
+
+    def first(self, rows: int) -> "LSTMState":
+        return LSTMState(self.hidden[:rows], self.cell[:rows])
 
     def where(self, keep: Tensor, other: "LSTMState") -> "LSTMState":
         return LSTMState(self.hidden.where(keep, other.hidden), self.cell.where(keep, other.cell))
@@ -27,21 +32,22 @@ class Recurrence(nn.Module):
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size = size
-        self.recurrent = nn.Linear(size, 4 * size, bias=False)
+        self.recurrent = Linear(size, 4 * size, bias=False)
 
     def initial_state(self, rows: int) -> LSTMState:
         zeros = self.recurrent.weight.new_zeros(rows, self.size)
         return LSTMState(zeros, zeros)
 
-    def step(self, gates: Tensor, state: LSTMState, weight: Tensor | None = None) -> LSTMState:
-        gates = torch.addmm(gates, state.hidden, (self.recurrent.weight if weight is None else weight).T)
-        return self._update(gates, state.cell)
-
-    def _update(self, gates: Tensor, cell: Tensor) -> LSTMState:
-        switches, candidate = gates.split([3 * self.size, self.size], dim=1)
-        write, keep, show = switches.sigmoid().chunk(3, dim=1)
-        cell = torch.addcmul(keep * cell, write, candidate.tanh())
-        return LSTMState(show * cell.tanh(), cell)
+    def step(self, gates: Tensor, state: LSTMState | None) -> LSTMState:
+        """One step without gradients, from zeros if there is no `state`. It leaves `gates` activated."""
+        if state is not None:
+            gates += self.recurrent(state.hidden)
+        write, keep, show, candidate = gates.chunk(4, dim=1)
+        gates[:, : 3 * self.size].sigmoid_()
+        cell = write * candidate.tanh_()
+        if state is not None:
+            cell.addcmul_(keep, state.cell)
+        return LSTMState(cell.tanh().mul_(show), cell)
 
     def forward(self, gates: Tensor, mask: Tensor) -> Tensor:
         """Run whole sequences, spending nothing on padding.
@@ -56,32 +62,54 @@ class Recurrence(nn.Module):
         longest_first = mask.sum(1).argsort(descending=True, stable=True)
         places = mask.flatten().cumsum(0).view_as(mask) - 1
         by_time = places[longest_first].T[mask[longest_first].T]
-
-        earlier_hidden: list[Tensor] = []
-        gates = _OneWeightGradient.apply(gates.index_select(0, by_time), self.recurrent.weight, earlier_hidden)
-        weight = self.recurrent.weight.detach()
-        first_gates, *later_gates = gates.split([rows for rows in mask.sum(0).tolist() if rows])
-        state = self._update(first_gates, self.initial_state(len(first_gates)).cell)  # zeros need no product
-        outputs = [state.hidden]
-        for gates_now in later_gates:
-            state = LSTMState(state.hidden[: len(gates_now)], state.cell[: len(gates_now)])
-            earlier_hidden.append(state.hidden.detach())
-            state = self.step(gates_now, state, weight)
-            outputs.append(state.hidden)
-        return torch.cat(outputs).index_select(0, by_time.argsort())
+        counts = [rows for rows in mask.sum(0).tolist() if rows]
+        return _ThroughTime.apply(gates, self.recurrent.weight, self, by_time, counts)
 
 
-class _OneWeightGradient(torch.autograd.Function):
-    """Gives the recurrent weight its gradient in one matrix product, where autograd would add up one per step."""
+class _ThroughTime(torch.autograd.Function):
+    """Backpropagation through time. Autograd's own would copy each step's gates and add up a weight gradient a step."""
 
     @staticmethod
-    def forward(ctx: Any, gates: Tensor, weight: Tensor, earlier_hidden: list[Tensor]) -> Tensor:
-        ctx.earlier_hidden = earlier_hidden
-        return gates.view_as(gates)
+    def forward(
+        ctx: Any, gates: Tensor, weight: Tensor, lstm: Recurrence, by_time: Tensor, counts: list[int]
+    ) -> Tensor:
+        gates = gates.index_select(0, by_time).to(weight.dtype)
+        states: list[LSTMState] = []
+        with fixed_weights():
+            for now in gates.split(counts):
+                states.append(lstm.step(now, states[-1].first(len(now)) if states else None))
+        ctx.counts = counts
+        ctx.save_for_backward(gates, weight, by_time, *(tensor for state in states for tensor in state))
+        return torch.cat([state.hidden for state in states]).index_select(0, by_time.argsort())
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:  # type: ignore[override]
-        if not (ctx.needs_input_grad[1] and ctx.earlier_hidden):
-            return gradient, None, None
-        hidden = torch.cat(ctx.earlier_hidden).to(gradient.dtype)  # of every step but the first
-        return gradient, gradient[-len(hidden) :].T @ hidden, None
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        gates, weight, by_time, *states = ctx.saved_tensors
+        hiddens, cells, size = states[::2], states[1::2], weight.shape[1]
+        d_gates = torch.empty_like(gates)
+        steps = zip(
+            *(field.split(ctx.counts) for field in (gates, d_gates, gradient.index_select(0, by_time))), strict=True
+        )
+        d_later, d_later_cell = d_gates[:0], cells[0][:0]
+        for time, (now, d_now, d_hidden) in reversed(list(enumerate(steps))):
+            write, keep, show, candidate = now.chunk(4, dim=1)
+            d_write, d_keep, d_show, d_candidate = d_now.chunk(4, dim=1)
+            squashed = cells[time].tanh()
+            d_hidden[: len(d_later)].addmm_(d_later, weight)
+            d_cell = torch.ops.aten.tanh_backward(d_hidden * show, squashed)
+            d_cell[: len(d_later)].add_(d_later_cell)
+
+            torch.mul(d_cell, candidate, out=d_write)
+            torch.mul(d_cell, cells[time - 1][: len(now)] if time else 0, out=d_keep)
+            torch.mul(d_hidden, squashed, out=d_show)
+            d_switches = d_now[:, : 3 * size]
+            torch.ops.aten.sigmoid_backward(d_switches, now[:, : 3 * size], grad_input=d_switches)
+            torch.ops.aten.tanh_backward(d_cell * write, candidate, grad_input=d_candidate)
+            d_later, d_later_cell = d_now, d_cell.mul_(keep)
+
+        d_weight = None
+        if ctx.needs_input_grad[1] and len(hiddens) > 1:
+            earlier = torch.cat([hidden[:rows] for hidden, rows in zip(hiddens, ctx.counts[1:], strict=False)])
+            d_weight = d_gates[ctx.counts[0] :].T @ earlier
+        return d_gates.index_select(0, by_time.argsort()), d_weight, None, None, None

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .manager import Regions
+from .recurrence import LSTMState
 from .token_layout import FULL_STOP, PAD, START, rank_in_group
 from .word_rules import WordRules
 from .worker import Briefs, Prefixes, Worker
@@ -24,7 +25,7 @@ class Drafts:
         self.briefs = torch.arange(len(briefs.photos), device=briefs.photos.device)
         self.history = briefs.before
         self.last_words = torch.full_like(self.briefs, START)
-        self.state = worker.lstm.initial_state(len(self.briefs))
+        self.state: LSTMState | None = None
         self.length = 0
 
     def next_logits(self) -> Tensor:
@@ -37,6 +38,7 @@ class Drafts:
 
     def extend(self, parents: Tensor, words: Tensor) -> None:
         """Replace the drafts by `parents`, each one word longer. Their photos must stay sorted."""
+        assert self.state is not None
         self.briefs, self.state, self.last_words = self.briefs[parents], self.state.select(parents), words
         self.history = torch.cat([self.history.index_select(0, parents), words[:, None]], dim=1)
         self.length += 1

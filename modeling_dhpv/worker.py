@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .configuration_dhpv import DHPVConfig
+from .layers import ChosenLogProbs, Dropout, Linear
 from .manager import Regions, masked_mean
 from .recurrence import Recurrence
 from .token_layout import PAD, START, in_current_sentence, spread
@@ -42,7 +43,7 @@ class WordEmbedding(nn.Embedding):
 
     def __init__(self, config: DHPVConfig) -> None:
         super().__init__(config.vocab_size, config.embedding_size)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def project(self, words: Tensor, projection: nn.Linear) -> Tensor:
         distinct, places = words.unique(return_inverse=True)
@@ -55,15 +56,15 @@ class Worker(nn.Module):
         size, embedding_size = config.hidden_size, config.embedding_size
         self.heads = config.word_attention_heads
         self.embedding = WordEmbedding(config)
-        self.topic_gates = nn.Linear(size, 4 * size)
-        self.embedding_gates = nn.Linear(embedding_size, 4 * size, bias=False)
+        self.topic_gates = Linear(size, 4 * size)
+        self.embedding_gates = Linear(embedding_size, 4 * size, bias=False)
         self.lstm = Recurrence(size)
-        self.region_query = nn.Linear(size, size) if self.heads else None
+        self.region_query = Linear(size, size) if self.heads else None
         readout_size = 2 * size if self.heads else size
-        self.readout = nn.Linear(readout_size, embedding_size) if readout_size != embedding_size else nn.Identity()
-        self.output = nn.Linear(embedding_size, config.vocab_size)
+        self.readout = Linear(readout_size, embedding_size) if readout_size != embedding_size else nn.Identity()
+        self.output = Linear(embedding_size, config.vocab_size)
         self.coverage = nn.Linear(embedding_size, 2) if config.coverage else None
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def encode_sentences(self, words: Tensor) -> Tensor:
         """E of Eq. 1: the normalised mean embedding of each sentence (sentences, words); zero for an empty one."""
@@ -141,5 +142,5 @@ class Worker(nn.Module):
         for vectors, targets, rows, places, counts in zip(*chunks, strict=True):
             prefixes = Prefixes(windows[rows, places, windows.shape[2] - int(counts.max()) :], places)
             logits = self.logits(vectors, prefixes, coverage)
-            log_probs = (logits if rules is None else rules(logits, prefixes)).log_softmax(1)
-            yield log_probs.gather(1, targets[:, None])[:, 0], log_probs
+            chosen, log_probs = ChosenLogProbs.apply(rules(logits, prefixes) if rules else logits, targets[:, None])
+            yield chosen[:, 0], log_probs

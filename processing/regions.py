@@ -143,7 +143,10 @@ def _load_encoder(name: str, revision: str, image_size: int | None, device: torc
             return VGGEncoder(name, revision, image_size, saved["pretrained_cfg"]).to(device).eval()
         if "pretrained_cfg" in saved:
             raise ValueError(f"{name}: of timm's networks only VGG-16 is supported; name one in transformers' format")
-        return GridEncoder(name, revision, image_size).to(device).eval()
+        encoder = GridEncoder(name, revision, image_size).to(device).eval()
+    if device.type == "cpu":
+        encoder.tune_for_cpu()
+    return encoder
 
 
 @lru_cache(maxsize=1)

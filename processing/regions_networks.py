@@ -22,6 +22,8 @@ from transformers.utils import logging as transformers_logging
 
 from .regions_pooling import box_means
 
+TYPICAL_PATCHES = 196
+
 
 def pin_revision(name: str, revision: str | None) -> str:
     """A revision whose weights cannot change: a Hub commit, or the digest of a local folder's files."""
@@ -90,10 +92,20 @@ class SigmoidGELU(nn.Module):
     """GELU's tanh form, by (1 + tanh u) / 2 = sigmoid 2u. On a CPU, torch's tanh takes a twelfth of SigLIP's time."""
 
     def forward(self, hidden: Tensor) -> Tensor:
-        if not hidden.is_cpu:
-            return nn.functional.gelu(hidden, approximate="tanh")
         scale = 2 * math.sqrt(2 / math.pi)
         return hidden.square().mul_(0.044715 * scale).add_(scale).mul_(hidden).sigmoid_().mul_(hidden)
+
+
+class PackedLinear(nn.Module):
+    """A frozen linear layer for the CPU, whose weight is laid out for the kernel once and not for every photo."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), TYPICAL_PATCHES)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(hidden, self.packed, self.bias, "none", [], "")
 
 
 class GridEncoder(nn.Module):
@@ -110,10 +122,14 @@ class GridEncoder(nn.Module):
         self.network = load_pretrained(AutoModel, name, revision, config=config)
         if self.network.main_input_name != "pixel_values":
             raise ValueError(f"{name}: not a vision network")
+        self.input_format = InputFormat.from_pretrained(name, revision, image_size)
+
+    def tune_for_cpu(self) -> None:
         for path, module in list(self.network.named_modules()):
             if isinstance(module, GELUTanh):
                 self.network.set_submodule(path, SigmoidGELU())
-        self.input_format = InputFormat.from_pretrained(name, revision, image_size)
+            elif type(module) is nn.Linear and torch.backends.mkldnn.is_available():
+                self.network.set_submodule(path, PackedLinear(module))
 
     def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:
         hidden = self.network(pixel_values=pixels).last_hidden_state[0]

@@ -157,7 +157,9 @@ class Loop:
             gradients.append(parameter.grad)
         stopping = torch.tensor(float(len(signals)), device=processes.device)
         processes.add_up([*gradients, total, stopping])
-        norm = nn.utils.clip_grad_norm_(learning, self.settings.max_gradient_norm or math.inf)
+        norm = torch.stack([gradient.flatten().dot(gradient.flatten()) for gradient in gradients]).sum().sqrt()
+        if norm > (limit := self.settings.max_gradient_norm or math.inf):
+            nn.utils.clip_grads_with_norm_(learning, limit, norm)
         if not (total + norm).isfinite():
             raise ValueError(
                 f"{stage.name}: the loss or its gradient is not finite at step {step + 1}. The checkpoints are from "

@@ -1,5 +1,6 @@
 """The stages that reinforce the policy: with rewards (Eq. 18 and 19), then with learned values (Eq. 20 and 21)."""
 
+import copy
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from dhpv.generation_options import GenerationOptions
-from dhpv.manager import masked_mean
+from dhpv.layers import fixed_weights
 from dhpv.modeling_dhpv import DHPVModel
 from dhpv.paragraph_search import ParagraphWriter
 from dhpv.token_layout import PAD, spread, to_grid
@@ -21,6 +22,8 @@ from .recipe import Half, RewardSettings, ValueSettings
 from .reward_metric import RewardMetric, SentenceTargets
 from .rewards import policy_gradient_loss
 from .stage import Stage, Workbench
+
+ENTROPY_STRIDE = 8  # the logged entropy is that at every eighth word
 
 
 class PolicyGradient(Stage):
@@ -56,7 +59,7 @@ class PolicyGradient(Stage):
     def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         model, (_, kind) = self.model.eval(), self.turn(step)
         episode = self.play(batch, greedy=self.settings.greedy or kind == "rewrite")
-        with torch.no_grad():
+        with fixed_weights():
             sentences, words, advantages = self.assign(kind, episode)
             figures = {"reward": self.raw_reward(episode).mean()}
         log_probs, figures["entropy"] = self.log_probs(episode, sentences, words)
@@ -71,9 +74,8 @@ class PolicyGradient(Stage):
         model = self.model
         features, mask = model.standardize(batch.region_features, batch.region_mask)
         regions = model.manager.see(features, mask)
-        with torch.no_grad():
-            rules = self.decoding if greedy else self.exploring
-            grid = to_grid(ParagraphWriter(model.manager, model.worker, regions, rules).write())
+        rules = self.decoding if greedy else self.exploring
+        grid = to_grid(ParagraphWriter(model.manager, model.worker, regions, rules).write())
         _, briefs = model.plan(regions, grid)
         photos = torch.arange(len(mask), device=mask.device).repeat_interleave(len(grid) // len(mask))
         return Episode(
@@ -83,7 +85,7 @@ class PolicyGradient(Stage):
             grid,
             briefs,
             batch.rows[photos],
-            masked_mean(features, mask)[photos],
+            features,
             greedy,
         )
 
@@ -93,7 +95,7 @@ class PolicyGradient(Stage):
         chosen, entropies = [], []
         for log_probs, distributions in self.model.worker(episode.regions, briefs, words, self.exploring):
             chosen.append(log_probs)
-            finite = distributions.detach().clamp(min=-50)
+            finite = distributions[::ENTROPY_STRIDE].clamp(min=-50)
             entropies.append(-finite.exp().mul_(finite).sum(1))
         return spread(torch.cat(chosen), words != PAD), torch.cat(entropies).mean()
 
@@ -101,6 +103,10 @@ class PolicyGradient(Stage):
 class Rewards(PolicyGradient):
     name = "rewards"
     settings: RewardSettings
+
+    def __init__(self, model: DHPVModel, bench: Workbench) -> None:
+        super().__init__(model, bench)
+        self.first_policy = copy.deepcopy(model).eval()
 
     @cached_property
     def metric(self) -> RewardMetric:
@@ -122,7 +128,9 @@ class Rewards(PolicyGradient):
         if kind == "sentence":
             return credit.sentence_credit(episode, self.metric)
         if kind == "rewrite":
-            return credit.rewrite_credit(episode, self.metric, settings.samples)
+            return credit.rewrite_credit(
+                episode, self.metric, settings.samples, self.first_policy, settings.fluency_weight
+            )
         metric, targets = self.against_sentences if settings.word_target == "sentence" else (self.metric, None)
         return credit.word_credit(episode, metric, targets, settings.rollouts, settings.rollout_chunk)
 

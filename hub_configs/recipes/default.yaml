@@ -72,6 +72,7 @@ rewards:                       # Eq. 11-14, 18 and 19
   cross_entropy_weight: 0.03   # of Eq. 17, which keeps the English in shape
   metric: {cider: 1.0}         # weights of cider, bleu_1 to bleu_4, rouge_l and FILE.py:FUNCTION
   length_sigma: null           # the width of CIDEr-D's length factor; null leaves the factor out
+  fluency_weight: 0.0          # for the rewrite credit: of a sentence's mean log-probability before this stage
   rollouts: 20                 # K of Eq. 12, for the word credit
   rollout_chunk: 4096          # rollouts in memory at once
   word_target: paragraph       # score a rollout within its paragraph, or against the reference's own sentence
