@@ -25,6 +25,8 @@ class Regions(NamedTuple):
 
         This spares each row a copy of its photo's regions. `photos` (rows,) must be sorted.
         """
+        if len(self.mask) == 1:
+            return attend(rows[None])[0]
         ranks = rank_in_group(photos)
         depth = int(ranks.max()) + 1
         places = photos * depth + ranks

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from .layers import fixed_weights
 from .manager import Manager, ManagerState, Plan, Regions
-from .sentence_search import Drafts, best_of_each_photo, search_sentences, write_sentences
+from .sentence_search import Drafts, WordTables, best_of_each_photo, search_sentences, write_sentences
 from .token_layout import FULL_STOP, PAD, align_left, align_right, sentence_mask, to_grid
 from .word_rules import WordRules
 from .worker import Briefs, Worker
@@ -37,6 +37,7 @@ class ParagraphWriter:
         on_words: Called with the words of each step of greedy or sampled decoding.
     """
 
+    @torch.no_grad()
     def __init__(
         self,
         manager: Manager,
@@ -48,10 +49,15 @@ class ParagraphWriter:
     ) -> None:
         self.manager, self.worker, self.regions, self.rules = manager, worker, regions, rules
         self.options, self.judge, self.on_words = rules.options, judge, on_words
+        self.tables = WordTables(worker)
 
-    @fixed_weights()
     def write(self, openings: Tensor | None = None) -> Tensor:
         """Flat ids (photos x num_return_sequences, length), after each photo's `openings` (photos, length)."""
+        with fixed_weights(), torch.inference_mode():
+            ids = self._write(openings)
+        return ids.clone()  # an ordinary tensor, which can be trained on
+
+    def _write(self, openings: Tensor | None) -> Tensor:
         options = self.options
         copies = 1 if options.num_beams > 1 else options.num_return_sequences
         photos = torch.arange(len(self.regions.mask), device=self.regions.mask.device).repeat_interleave(copies)
@@ -102,7 +108,7 @@ class ParagraphWriter:
         )
 
     def _drafts(self, briefs: Briefs) -> Drafts:
-        return Drafts(self.worker, self.regions, briefs, self.rules)
+        return Drafts(self.tables, self.regions, briefs, self.rules)
 
     def _best_candidates(self, briefs: Briefs, sentences: Tensor) -> Tensor:
         """Sample rivals to `sentences`, and keep those that leave the paragraphs with the highest value."""

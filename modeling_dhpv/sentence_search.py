@@ -13,14 +13,30 @@ from .word_rules import WordRules
 from .worker import Briefs, Prefixes, Worker
 
 
+class WordTables:
+    """What the Worker derives from a word alone, kept for as long as its weights stay the same."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.worker, self.coverage = worker, worker.coverage_table()
+        self._gates = worker.embedding.weight.new_empty(worker.output.out_features, 4 * worker.lstm.size)
+        self._known: set[int] = set()
+
+    def gates(self, words: Tensor) -> Tensor:
+        """`Worker.word_gates`, computed only for the words that come up, and once for each."""
+        if new := set(words.tolist()) - self._known:
+            self._known |= new
+            new_words = words.new_tensor(sorted(new))
+            self._gates.index_copy_(0, new_words, self.worker.word_gates(new_words).to(self._gates.dtype))
+        return self._gates.index_select(0, words)
+
+
 class Drafts:
     """Unfinished sentences, all of one length. At first there is an empty one for each brief."""
 
-    def __init__(self, worker: Worker, regions: Regions, briefs: Briefs, rules: WordRules) -> None:
-        self.worker, self.regions, self.rules = worker, regions, rules
+    def __init__(self, tables: WordTables, regions: Regions, briefs: Briefs, rules: WordRules) -> None:
+        self.tables, self.worker, self.regions, self.rules = tables, tables.worker, regions, rules
         self.max_length = rules.options.max_sentence_words + 1
-        self.topic_gates = worker.topic_gates(briefs.topics)
-        self.coverage = worker.coverage_table()
+        self.topic_gates = self.worker.topic_gates(briefs.topics)
         self.photos = briefs.photos
         self.briefs = torch.arange(len(briefs.photos), device=briefs.photos.device)
         self.history = briefs.before
@@ -30,17 +46,19 @@ class Drafts:
 
     def next_logits(self) -> Tensor:
         """Eq. 5 and 6 for the next word of each draft: (drafts, vocabulary)."""
-        gates = self.worker.word_gates(self.last_words).add_(self.topic_gates.index_select(0, self.briefs))
+        gates = self.tables.gates(self.last_words).add_(self.topic_gates.index_select(0, self.briefs))
         self.state = self.worker.lstm.step(gates, self.state)
-        readout = self.worker.read(self.state.hidden, self.regions, self.photos[self.briefs])
+        readout = self.worker.read(self.state.hidden, self.regions, self.photos.index_select(0, self.briefs))
         prefixes = Prefixes(self.history, torch.full_like(self.briefs, self.length))
-        return self.rules(self.worker.logits(readout, prefixes, self.coverage), prefixes)
+        return self.rules(self.worker.logits(readout, prefixes, self.tables.coverage), prefixes)
 
-    def extend(self, parents: Tensor, words: Tensor) -> None:
-        """Replace the drafts by `parents`, each one word longer. Their photos must stay sorted."""
+    def extend(self, parents: Tensor | None, words: Tensor) -> None:
+        """Replace the drafts by `parents`, or keep them all, each one word longer. Their photos must stay sorted."""
         assert self.state is not None
-        self.briefs, self.state, self.last_words = self.briefs[parents], self.state.select(parents), words
-        self.history = torch.cat([self.history.index_select(0, parents), words[:, None]], dim=1)
+        if parents is not None:
+            self.briefs, self.history = self.briefs.index_select(0, parents), self.history.index_select(0, parents)
+            self.state = self.state.select(parents)
+        self.history, self.last_words = torch.cat([self.history, words[:, None]], dim=1), words
         self.length += 1
 
     def random_draws(self, rows: int) -> Tensor:
@@ -69,21 +87,24 @@ def write_sentences(
     nodes = drafts.briefs if briefs is None else briefs
     sentences = nodes.new_zeros(len(nodes), drafts.max_length) if given is None else given.clone()
     rows = torch.arange(len(nodes), device=nodes.device)
-    for position in range(drafts.max_length):
+    for column in sentences.unbind(1):
         logits = drafts.next_logits()
-        words = sentences[rows, position]
+        words = column.index_select(0, rows)
         free = slice(None) if given is None else words == PAD
         if draws is None:
             words[free] = logits.max(1).indices[nodes[free]]
         else:
-            words[free] = _sample(logits, nodes[free], draws[rows[free], position])
-        sentences[rows, position] = words
+            words[free] = _sample(logits, nodes[free], draws[rows[free], drafts.length])
+        column.index_copy_(0, rows, words)
         if on_words:
             on_words(words)
 
         going = (words != FULL_STOP).nonzero()[:, 0]
         if not len(going):
             break
+        if briefs is None and len(going) == len(rows):
+            drafts.extend(None, words)
+            continue
         rows, vocabulary = rows[going], logits.shape[1]
         branches, nodes = (nodes * vocabulary + words)[going].unique(return_inverse=True)
         drafts.extend(branches // vocabulary, branches % vocabulary)

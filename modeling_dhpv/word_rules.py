@@ -19,13 +19,14 @@ class WordRules:
     def __init__(self, config: DHPVConfig, options: GenerationOptions, device: torch.device) -> None:
         self.options = options
         self.not_words = torch.tensor(sorted({PAD, FULL_STOP, *config.punctuation_ids}), device=device)
-        self.trigram_penalties = torch.full(
-            (4,), float(options.trigram_penalty), device=device
-        )  # by place in the sentence
+        # What an earlier use adds to a logit: a trigram's by the word's place in its sentence, a word's by the word.
+        self.trigram_shifts = torch.full(
+            (options.max_sentence_words + 1, 1), -float(options.trigram_penalty), device=device
+        )
         if options.opening_trigram_penalty is not None:
-            self.trigram_penalties[:3] = options.opening_trigram_penalty
-        self.repeat_penalties = torch.full((config.vocab_size,), float(options.repeat_penalty), device=device)
-        self.repeat_penalties[list(options.repeatable_ids)] = 0
+            self.trigram_shifts[:3] = -options.opening_trigram_penalty
+        self.repeat_shifts = torch.full((config.vocab_size,), -float(options.repeat_penalty), device=device)
+        self.repeat_shifts[list(options.repeatable_ids)] = 0
 
         self.constraints = list(options.logits_processor)
         if options.no_repeat_ngram_size:
@@ -44,15 +45,13 @@ class WordRules:
     def __call__(self, logits: Tensor, prefixes: Prefixes) -> Tensor:
         """Apply the options to `logits` (rows, vocabulary), which may be overwritten."""
         # Penalties and bans add constants, so gradients pass through them as they are.
-        with torch.no_grad():
-            self._penalise_repeats(logits, prefixes)
+        self._penalise_repeats(logits.detach(), prefixes)
         if self.constraints:
             # Processors expect a prompt, and some pass over a text no longer than what they ban.
             history = torch.nn.functional.pad(prefixes.history, (1, 0), value=START)
             for constrain in self.constraints:
                 logits = constrain(history, logits)
-        with torch.no_grad():
-            self._keep_sentences_whole(logits, prefixes.lengths)
+        self._keep_sentences_whole(logits.detach(), prefixes.lengths)
         if self.constraints and logits.amax(1).isinf().any():
             raise ValueError("bad_words_ids, no_repeat_ngram_size or logits_processor leave no word to write")
         if self.options.temperature != 1:
@@ -65,11 +64,9 @@ class WordRules:
         history = prefixes.history
         if (self.options.trigram_penalty or self.options.opening_trigram_penalty) and history.shape[1] > 2:
             repeats = (history[:, :-2] == history[:, -2:-1]) & (history[:, 1:-1] == history[:, -1:])
-            logits.scatter_add_(
-                1, history[:, 2:], repeats * -self.trigram_penalties[prefixes.lengths.clamp(max=3), None]
-            )
+            logits.scatter_add_(1, history[:, 2:], repeats * self.trigram_shifts.index_select(0, prefixes.lengths))
         if self.options.repeat_penalty:
-            logits.scatter_add_(1, history, -self.repeat_penalties[history] * in_current_sentence(*prefixes))
+            logits.scatter_add_(1, history, self.repeat_shifts.take(history) * in_current_sentence(*prefixes))
 
     def _keep_sentences_whole(self, logits: Tensor, lengths: Tensor) -> None:
         """No special token, a word first, and a full stop at the limit."""

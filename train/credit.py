@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from dhpv.manager import Regions, masked_mean
 from dhpv.modeling_dhpv import DHPVModel
-from dhpv.sentence_search import Drafts, write_sentences
+from dhpv.sentence_search import Drafts, WordTables, write_sentences
 from dhpv.token_layout import FULL_STOP, PAD, align_left, sentence_mask, text_after
 from dhpv.word_rules import WordRules
 from dhpv.worker import Briefs
@@ -25,6 +25,7 @@ class Episode:
 
     model: DHPVModel
     regions: Regions
+    tables: WordTables
     rules: WordRules  # of the policy that explores
     grid: Tensor  # (paragraphs, sentences, words)
     briefs: Briefs  # of each sentence
@@ -54,7 +55,7 @@ class Episode:
         return self.present.nonzero()[:, 0]
 
     def drafts(self, sentences: Tensor) -> Drafts:
-        return Drafts(self.model.worker, self.regions, self.briefs.select(sentences), self.rules)
+        return Drafts(self.tables, self.regions, self.briefs.select(sentences), self.rules)
 
     @torch.no_grad()
     def next_sentences(self) -> Tensor:
@@ -64,7 +65,7 @@ class Episode:
         grid[torch.arange(len(grid), device=grid.device), counts, 0] = FULL_STOP  # any sentence makes a brief
         _, briefs = self.model.plan(self.regions, grid)
         briefs = briefs.select((counts + 1).cumsum(0) - 1)
-        return align_left(write_sentences(Drafts(self.model.worker, self.regions, briefs, self.rules)))
+        return align_left(write_sentences(Drafts(self.tables, self.regions, briefs, self.rules)))
 
     def credit(self, advantages: Tensor) -> "Credit":
         """Credit the episode's own words with `advantages`, (sentences, 1) or (sentences, words)."""

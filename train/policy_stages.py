@@ -75,12 +75,14 @@ class PolicyGradient(Stage):
         features, mask = model.standardize(batch.region_features, batch.region_mask)
         regions = model.manager.see(features, mask)
         rules = self.decoding if greedy else self.exploring
-        grid = to_grid(ParagraphWriter(model.manager, model.worker, regions, rules).write())
+        writer = ParagraphWriter(model.manager, model.worker, regions, rules)
+        grid = to_grid(writer.write())
         _, briefs = model.plan(regions, grid)
         photos = torch.arange(len(mask), device=mask.device).repeat_interleave(len(grid) // len(mask))
         return Episode(
             model,
             regions,
+            writer.tables,
             self.exploring,
             grid,
             briefs,

@@ -1,0 +1,1 @@
+../../modeling_dhpv/layers.py
