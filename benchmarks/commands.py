@@ -1,28 +1,69 @@
 """Whole commands, from a cold start, against the imports that any such program needs."""
 
+import json
+import os
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
 
 import timing
-from timing import Row, best_time
+from timing import Row
 
 from dhpv.processing.photos import find_photos
 
 IMPORTS = "import torch; from transformers import AutoModel, AutoProcessor, PreTrainedModel"
+DHPV = Path(sys.executable).with_name("dhpv")
 
 
-def seconds(*command: object) -> float:
-    return best_time(lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True), repeats=2)
+def run(*command: object) -> tuple[float, int]:
+    """Its seconds and its peak memory."""
+    began = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), process.args)
+    return time.perf_counter() - began, timing.peak_bytes(usage)
 
 
 def measure() -> Iterator[Row]:
-    dhpv, stanford = Path(sys.executable).with_name("dhpv"), timing.DATA / "stanford"
-    imports = seconds(sys.executable, "-c", IMPORTS)
-    yield Row(
-        "dhpv describe, one photo", seconds(dhpv, "describe", find_photos(stanford / "images")[0]), "imports", imports
-    )
-    results = timing.DATA / "published" / "ora_test.json"
-    scoring = seconds(dhpv, "score", results, "--references", stanford, "--metrics", "cider,bleu,rouge_l")
-    yield Row("dhpv score, the test set", scoring, "imports", imports)
+    stanford, results = timing.DATA / "stanford", timing.DATA / "published" / "ora_test.json"
+    photos = find_photos(stanford / "images")
+    imports, _ = min(run(sys.executable, "-c", IMPORTS) for _ in range(2))
+    for work, arguments in {
+        "dhpv describe, one photo": ["describe", photos[0]],
+        "dhpv score, the test set": ["score", results, "--references", stanford, "--metrics", "cider,bleu,rouge_l"],
+    }.items():
+        seconds, peak = min(run(DHPV, *arguments) for _ in range(2))
+        yield Row(work, seconds, "imports", imports, peak_bytes=peak)
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        model = save_starter_with_a_tiny_encoder(folder)
+        for count in (500, 5000):
+            (links := folder / str(count)).mkdir()
+            for number, photo in zip(range(count), cycle(photos)):
+                (links / f"{number}.jpg").symlink_to(photo.resolve())
+            seconds, peak = run(DHPV, "describe", links, "--model", model, "--output", folder / "paragraphs.json")
+            yield Row(f"dhpv describe, {count:,} photos", seconds, note="a tiny vision network", peak_bytes=peak)
+
+
+def save_starter_with_a_tiny_encoder(folder: Path) -> Path:
+    """The real one would add a quarter of an hour, and its own row already times it."""
+    from transformers import ViTConfig, ViTModel
+
+    import dhpv
+    from dhpv.processing.regions import RegionEncoder
+
+    model, starter = dhpv.DHPVModel.from_pretrained(dhpv.STARTER), dhpv.DHPVProcessor.from_pretrained(dhpv.STARTER)
+    sizes = ViTConfig(hidden_size=model.config.region_size, num_hidden_layers=0, image_size=48, patch_size=8)
+    ViTModel(sizes).save_pretrained(folder / "encoder")
+    (folder / "encoder/preprocessor_config.json").write_text(json.dumps({"size": sizes.image_size}))
+    processor = dhpv.DHPVProcessor(starter.tokenizer, RegionEncoder(folder / "encoder").settings, starter.spellings)
+    model.config.processor_fingerprint = processor.fingerprint
+    for part in (model, processor):
+        part.save_pretrained(folder / "model")
+    return folder / "model"

@@ -4,7 +4,6 @@ import argparse
 import importlib
 import multiprocessing
 import resource
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -25,14 +24,14 @@ def duration(seconds: float) -> str:
 def print_rows(topic: str, data: Path, peer: Path | None) -> None:
     timing.DATA, timing.PEER = data, peer
     for row in importlib.import_module(topic).measure():
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = row.peak_bytes or timing.peak_bytes(resource.getrusage(resource.RUSAGE_SELF))
         cells = (
             row.work,
             duration(row.seconds),
             f"{row.baseline}: {duration(row.baseline_seconds)}" if row.baseline_seconds else "",
             f"{row.baseline_seconds / row.seconds:,.2f}" if row.baseline_seconds else "",
             f"{row.floor_seconds / row.seconds:.0%}" if row.floor_seconds else "",
-            "" if topic == "commands" else f"{peak / 1e9:.1f} GB",  # those run in processes of their own
+            f"{peak / 1e9:.2f} GB",
             row.note,
         )
         print("|", " | ".join(cells), "|", flush=True)

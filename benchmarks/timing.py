@@ -1,5 +1,7 @@
 """What every benchmark shares: its rows, its clock and the machine's matrix speed."""
 
+import resource
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +21,7 @@ class Row:
     baseline_seconds: float | None = None
     floor_seconds: float | None = None
     note: str = ""
+    peak_bytes: int | None = None  # for work in another process
 
 
 def best_time(work: Callable[[], object], repeats: int = 3) -> float:
@@ -29,6 +32,10 @@ def best_time(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(time.perf_counter() - began)
     return min(times)
+
+
+def peak_bytes(usage: resource.struct_rusage) -> int:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 @cache
