@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dhpv.manager import Regions, masked_mean
+from dhpv.manager import Regions
 from dhpv.modeling_dhpv import DHPVModel
 from dhpv.sentence_search import Drafts, WordTables, write_sentences
 from dhpv.token_layout import FULL_STOP, PAD, align_left, sentence_mask, text_after
@@ -30,17 +30,12 @@ class Episode:
     grid: Tensor  # (paragraphs, sentences, words)
     briefs: Briefs  # of each sentence
     rows: Tensor  # of the training split: (paragraphs,)
-    features: Tensor  # standardised: (photos, regions, region_size)
+    mean_features: Tensor  # (paragraphs, region_size)
     greedy: bool
 
     @property
     def samples(self) -> int:
         return len(self.grid) // len(self.regions.mask)
-
-    @property
-    def mean_features(self) -> Tensor:
-        """v̄ for each paragraph."""
-        return masked_mean(self.features, self.regions.mask).repeat_interleave(self.samples, dim=0)
 
     @property
     def present(self) -> Tensor:
@@ -114,14 +109,11 @@ def word_credit(
     return episode.credit(word_rewards(values, episode.words != PAD))
 
 
-def rewrite_credit(
-    episode: Episode, metric: RewardMetric, samples: int, judge: DHPVModel, fluency_weight: float
-) -> Credit:
+def rewrite_credit(episode: Episode, metric: RewardMetric, samples: int) -> Credit:
     """Sample each sentence afresh, and credit each rewrite with what it does to its paragraph's score.
 
     These are Eq. 12's rollouts from the empty prefix, learned from directly: one reward for each sentence sampled,
-    where the sparse baseline has one for each paragraph. A metric also pays for nonsense that holds the right words,
-    so a rewrite earns `fluency_weight` times its fluency to `judge` too.
+    where the sparse baseline has one for each paragraph.
     """
     drafts = episode.drafts(torch.arange(len(episode.words), device=episode.grid.device))
     sentences = drafts.briefs.repeat_interleave(samples)
@@ -131,17 +123,8 @@ def rewrite_credit(
     distinct, places = torch.cat([sentences[:, None], words], dim=1).unique(dim=0, return_inverse=True)
     sentences, words = distinct[:, 0], distinct[:, 1:]
     rewards = _InPlaceScore(episode, metric)(words, sentences)
-    if fluency_weight:
-        rewards += fluency_weight * fluency(episode, judge, words, sentences)
     advantages = above_the_others(rewards[places], samples) / (samples * episode.samples)
     return Credit(sentences, words, torch.zeros_like(rewards).index_add_(0, places, advantages)[:, None])
-
-
-def fluency(episode: Episode, judge: DHPVModel, words: Tensor, sentences: Tensor) -> Tensor:
-    """The mean log-probability that `judge` gives `words` (rows, length) in place of the episode's `sentences`."""
-    regions = judge.manager.see(episode.features, episode.regions.mask)
-    _, briefs = judge.plan(regions, episode.grid)
-    return judge.word_log_probs(regions, briefs.select(sentences), words).sum(1) / words.count_nonzero(1)
 
 
 class _InPlaceScore:

@@ -1,6 +1,5 @@
 """The stages that reinforce the policy: with rewards (Eq. 18 and 19), then with learned values (Eq. 20 and 21)."""
 
-import copy
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 
 from dhpv.generation_options import GenerationOptions
 from dhpv.layers import fixed_weights
+from dhpv.manager import masked_mean
 from dhpv.modeling_dhpv import DHPVModel
 from dhpv.paragraph_search import ParagraphWriter
 from dhpv.token_layout import PAD, spread, to_grid
@@ -87,7 +87,7 @@ class PolicyGradient(Stage):
             grid,
             briefs,
             batch.rows[photos],
-            features,
+            masked_mean(features, mask)[photos],
             greedy,
         )
 
@@ -105,10 +105,6 @@ class PolicyGradient(Stage):
 class Rewards(PolicyGradient):
     name = "rewards"
     settings: RewardSettings
-
-    def __init__(self, model: DHPVModel, bench: Workbench) -> None:
-        super().__init__(model, bench)
-        self.first_policy = copy.deepcopy(model).eval()
 
     @cached_property
     def metric(self) -> RewardMetric:
@@ -130,9 +126,7 @@ class Rewards(PolicyGradient):
         if kind == "sentence":
             return credit.sentence_credit(episode, self.metric)
         if kind == "rewrite":
-            return credit.rewrite_credit(
-                episode, self.metric, settings.samples, self.first_policy, settings.fluency_weight
-            )
+            return credit.rewrite_credit(episode, self.metric, settings.samples)
         metric, targets = self.against_sentences if settings.word_target == "sentence" else (self.metric, None)
         return credit.word_credit(episode, metric, targets, settings.rollouts, settings.rollout_chunk)
 

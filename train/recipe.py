@@ -121,7 +121,6 @@ class RewardSettings(PolicyGradientSettings):
     turns: dict[Half, Literal["sentence", "word", "rewrite", "paragraph"]]
     metric: Annotated[dict[str, NotNegative], Field(min_length=1)]
     length_sigma: Positive | None
-    fluency_weight: NotNegative
     rollouts: Count
     rollout_chunk: Count
     word_target: Literal["sentence", "paragraph"]

@@ -33,7 +33,7 @@ generation:                    # used to validate and to explore, and saved as t
   max_sentences: 14
   max_sentence_words: 30
   trigram_penalty: 4.0
-  opening_trigram_penalty: 2.0
+  opening_trigram_penalty: 0.5
   repeat_penalty: 4.0
   num_beams: 3
 
@@ -49,21 +49,21 @@ pretrain:                      # Eq. 17
   max_gradient_norm: 50.0
   dropout: 0.25
   region_dropout: 0.3
-  validations: 14              # spread evenly over the stage
+  validations: 7               # spread evenly over the stage
   stop_loss_weight: 5.0
 
 rewards:                       # Eq. 11-14, 18 and 19
-  epochs: 2
+  epochs: 1.2
   batch_size: 16
-  text_only: 0.0
+  text_only: 1.5
   optimizer: adamw
-  learning_rate: 2.0e-4
+  learning_rate: 2.5e-4
   schedule: linear
   weight_decay: 0.0
   max_gradient_norm: 1.0
   dropout: 0.25                # only the cross-entropy term sees dropout
   region_dropout: 0.3
-  validations: 6
+  validations: 2
   turns: {both: rewrite}       # which half trains (manager, worker, both) on which credit; see docs/method.md
   steps_per_turn: 10
   greedy: false                # credit the greedy paragraph's words, not those of samples
@@ -72,7 +72,6 @@ rewards:                       # Eq. 11-14, 18 and 19
   cross_entropy_weight: 0.03   # of Eq. 17, which keeps the English in shape
   metric: {cider: 1.0}         # weights of cider, bleu_1 to bleu_4, rouge_l and FILE.py:FUNCTION
   length_sigma: null           # the width of CIDEr-D's length factor; null leaves the factor out
-  fluency_weight: 0.0          # for the rewrite credit: of a sentence's mean log-probability before this stage
   rollouts: 20                 # K of Eq. 12, for the word credit
   rollout_chunk: 4096          # rollouts in memory at once
   word_target: paragraph       # score a rollout within its paragraph, or against the reference's own sentence

@@ -1,6 +1,5 @@
 """Sampled estimates against exact enumeration, on a vocabulary of two words."""
 
-import copy
 from itertools import product
 from types import SimpleNamespace
 
@@ -36,11 +35,10 @@ def padded(rows):
     return pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
 
 
-def make_stage(model, kind, sentences=2, samples=2, fluency_weight=0):
+def make_stage(model, kind, sentences=2, samples=2):
     model.generation_config = GenerationConfig(num_sentences=sentences, max_sentence_words=2, repeat_penalty=PENALTY)
     settings = {"turns": f"{{both: {kind}}}", "samples": samples, "temperature": TEMPERATURE, "cross_entropy_weight": 0}
-    settings |= {"rollouts": 2, "fluency_weight": fluency_weight}
-    recipe = load_recipe("default", [f"rewards.{key}={value}" for key, value in settings.items()])
+    recipe = load_recipe("default", [f"rewards.{key}={value}" for key, value in (settings | {"rollouts": 2}).items()])
     stage = Rewards(model.eval(), SimpleNamespace(recipe=recipe))
     stage.metric = metric
     return stage
@@ -111,22 +109,6 @@ def test_rewrites_give_the_gradient_of_each_sentences_expected_effect(model, mon
         probability(model, [], words) * at_the_same_length(words + second)
         + probability(model, first, words) * at_the_same_length(first + words)
         for words in SENTENCES
-    )
-    assert_sampled_gradient(stage, expected, photos=200)
-
-
-def test_fluency_is_judged_by_the_policy_that_the_stage_began_with(model):
-    stage, judge = make_stage(model, "rewrite", samples=100, fluency_weight=0.5), copy.deepcopy(model)
-    stage.metric = lambda ids, targets: torch.zeros(len(ids))
-    model.worker.output.bias.data[4] += 1
-    first, _ = (row[row > 0].tolist() for row in to_grid(model.generate(PHOTO))[0])
-
-    def fluency(before, words):
-        return judge(PHOTO, input_ids=torch.tensor([before + words])).word_log_probs[0, len(before) :].mean().item()
-
-    expected = sum(
-        probability(model, before, words) * 0.5 * fluency(before, words)
-        for before, words in product([[], first], SENTENCES)
     )
     assert_sampled_gradient(stage, expected, photos=200)
 
