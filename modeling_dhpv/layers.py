@@ -11,6 +11,8 @@ from torch import Tensor, nn
 # With fewer rows, the product only reads the weight, in whatever layout.
 MIN_ROWS = 3
 TYPICAL_ROWS = 32
+# The packed product has been run only on x86.
+CAN_PACK = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
 
 _packed: ContextVar[dict[nn.Linear, Tensor] | None] = ContextVar("packed", default=None)
 
@@ -18,7 +20,7 @@ _packed: ContextVar[dict[nn.Linear, Tensor] | None] = ContextVar("packed", defau
 @contextmanager
 def fixed_weights() -> Iterator[None]:
     """Like `torch.no_grad`, for a block in which no weight changes. The packed copies end with the block."""
-    token = _packed.set({} if torch.backends.mkldnn.is_available() and not torch.is_autocast_enabled("cpu") else None)
+    token = _packed.set({} if CAN_PACK and not torch.is_autocast_enabled("cpu") else None)
     try:
         with torch.no_grad():
             yield

@@ -23,6 +23,8 @@ from transformers.utils import logging as transformers_logging
 from .regions_pooling import box_means
 
 TYPICAL_PATCHES = 196
+# The packed product has been run only on x86.
+CAN_PACK = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
 
 
 def pin_revision(name: str, revision: str | None) -> str:
@@ -128,7 +130,7 @@ class GridEncoder(nn.Module):
         for path, module in list(self.network.named_modules()):
             if isinstance(module, GELUTanh):
                 self.network.set_submodule(path, SigmoidGELU())
-            elif type(module) is nn.Linear and torch.backends.mkldnn.is_available():
+            elif type(module) is nn.Linear and CAN_PACK:
                 self.network.set_submodule(path, PackedLinear(module))
 
     def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:
