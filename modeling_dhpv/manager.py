@@ -19,6 +19,7 @@ class Regions(NamedTuple):
     mask: Tensor  # (photos, regions)
     mean: Tensor  # v̄: (photos, hidden_size)
     keys: Tensor  # W_va v_n: (photos, regions, attention_size)
+    evidence: Tensor | None = None  # that each word is in the photo: (photos, vocabulary)
 
     def by_photo(self, attend: Callable[[Tensor], Tensor], rows: Tensor, photos: Tensor) -> Tensor:
         """Call `attend` on `rows` stacked as (photos, most rows of a photo, size), and unstack its result.
@@ -75,9 +76,12 @@ class Manager(nn.Module):
         self.stop = nn.Linear(size, 1)
         self.dropout = Dropout(config.dropout)
 
-    def see(self, features: Tensor, mask: Tensor) -> Regions:
-        vectors = self.region_projection(features)
-        return Regions(vectors, mask, masked_mean(vectors, mask), self.region_key(vectors))
+    def see(
+        self, features: Tensor, mask: Tensor, evidence: Tensor | None = None, labels: Tensor | float = 0
+    ) -> Regions:
+        """`evidence` and `labels` are the word spotter's."""
+        vectors = self.region_projection(features) + labels
+        return Regions(vectors, mask, masked_mean(vectors, mask), self.region_key(vectors), evidence)
 
     def forward(self, regions: Regions, photos: Tensor, previous: Tensor, mask: Tensor) -> Plan:
         """Plan all sentences of known paragraphs at once.

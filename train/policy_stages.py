@@ -73,7 +73,7 @@ class PolicyGradient(Stage):
     def play(self, batch: Batch, greedy: bool) -> Episode:
         model = self.model
         features, mask = model.standardize(batch.region_features, batch.region_mask)
-        regions = model.manager.see(features, mask)
+        regions = model.see(batch.region_features, mask)
         rules = self.decoding if greedy else self.exploring
         writer = ParagraphWriter(model.manager, model.worker, regions, rules)
         grid = to_grid(writer.write())

@@ -12,9 +12,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
-from .recipe import STAGES, Recipe, StageName
+from .recipe import STAGES, Recipe, StageName, merge
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Where the default recipe of an earlier format differed from today's. A run goes on under the defaults it began with.
+EARLIER_DEFAULTS = {1: {"model": {"word_spotting": False}}}
 LIBRARIES = ("dhpv", "torch", "transformers", "datasets", "accelerate", "numpy", "numba", "pillow")
 PARTIAL = ".partial"
 
@@ -81,6 +83,9 @@ class RunFolder:
             raise ValueError(f"{self._record} was written by a later dhpv: upgrade to resume it")
         return record
 
+    def earlier_defaults(self) -> dict[str, Any]:
+        return EARLIER_DEFAULTS.get(self.read_record().get("format_version", FORMAT_VERSION), {})
+
     def plan(self, recipe: Recipe) -> list[StageName]:
         """The stages to go through, those that this folder has finished included.
 
@@ -96,7 +101,7 @@ class RunFolder:
             )
         if begun:
             settled = recipe.model_dump(exclude={"stages", *(set(STAGES) - set(begun))})
-            self.check_unchanged(record["recipe"], settled)
+            self.check_unchanged(merge(self.earlier_defaults(), record["recipe"]), settled)
         return stages[: max(map(stages.index, recipe.stages)) + 1]
 
     def check_unchanged(self, recorded: dict[str, Any], given: dict[str, Any], section: str = "") -> None:
@@ -115,7 +120,7 @@ class RunFolder:
         begun = [name for name in STAGES if name == stage or name in earlier.get("begun", [])]
         launch = {"stage": stage, **launch, "versions": {library: version(library) for library in LIBRARIES}}
         record = {
-            "format_version": FORMAT_VERSION,
+            "format_version": earlier.get("format_version", FORMAT_VERSION),
             "begun": begun,
             "fingerprints": fingerprints,
             "recipe": recipe.model_dump(),

@@ -32,10 +32,11 @@ class Workbench:
     train: Examples
     validation: Examples
     processes: Processes
+    word_looks: Tensor | None = None  # those of the model's word spotter
 
     @cached_property
     def imagined(self) -> ImaginedRegions:
-        return ImaginedRegions(self.train, len(self.processor.tokens))
+        return ImaginedRegions(self.train, len(self.processor.tokens), self.word_looks)
 
     @property
     def contrast(self) -> Examples:
@@ -81,7 +82,8 @@ class Stage(ABC):
 
     def networks(self, step: int | None = None) -> list[nn.Module]:
         """The networks that learn in that step, or in any."""
-        return [self.model.manager, self.model.worker]
+        model = self.model
+        return [model.manager, model.worker, *([model.spotter] if model.spotter else [])]
 
     def phases(self) -> list[Phase]:
         return [Phase(self.settings.epochs, self.settings.text_only, self.settings.learning_rate)]

@@ -24,6 +24,7 @@ model:                         # fields of DHPVConfig; with --init_from, the che
   attention_size: 128
   word_attention_heads: 4
   coverage: true
+  word_spotting: true          # by the encoder's text tower; it applies only to a SigLIP
   tie_word_embeddings: true
 value_size: 256                # units of the retrieval and value networks
 

@@ -244,7 +244,7 @@ def test_the_workers_attention_is_the_mean_over_its_words_and_heads(model, photo
     queries = []
     with model.worker.region_query.register_forward_hook(lambda module, inputs, output: queries.append(output)):
         model.generate(photos[:1], num_sentences=1, **SHORT)
-    keys = model.manager.region_projection(photos[0]).view(4, 2, 4)
+    keys = model.see(photos[:1]).vectors.view(4, 2, 4)
     weights = (torch.einsum("whd,rhd->whr", torch.cat(queries).view(-1, 2, 4), keys) / 2).softmax(2)
     output = model.generate(photos[:1], num_sentences=1, return_dict_in_generate=True, **SHORT)
     torch.testing.assert_close(output.worker_attentions[0, 0], weights.mean((0, 1)))

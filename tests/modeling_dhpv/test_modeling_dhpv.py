@@ -11,6 +11,7 @@ from dhpv import DHPVConfig
 IDS = torch.tensor([[4, 5, 4, 3, 6, 3, 0, 0, 0], [7, 3, 8, 8, 9, 3, 7, 8, 3]])
 LABELS = IDS.masked_fill(IDS == 0, -100)
 PAPER = {"word_attention_heads": 0, "coverage": False, "tie_word_embeddings": False, "embedding_size": 8}
+PAPER |= {"word_spotting": False}
 
 
 def features(photos=2, regions=5):
@@ -23,11 +24,22 @@ def plain_lstm(lstm, gates, state):
     return show.sigmoid() * cell.tanh(), cell
 
 
+def plain_spotting(spotter, photo, table):
+    evidence, labels = [], [torch.zeros(8)] * len(photo)
+    for word, look in enumerate(spotter.looks):
+        cosine, region = functional.cosine_similarity(photo, look[None]).max(0)
+        surprise = (cosine - spotter.usual[word]) / spotter.spread[word]
+        evidence.append(surprise * (1 + spotter.trust(table[word])))
+        labels[region] = labels[region] + max(surprise, 0) * spotter.label(table[word])
+    return torch.cat(evidence), torch.stack(labels)
+
+
 def plain_loss(model, photo, sentences):
     """Eq. 1-6 and 17 for one photo, word by word."""
     manager, worker = model.manager, model.worker
     zeros = (torch.zeros(8), torch.zeros(8))
-    regions = manager.region_projection(photo)
+    evidence, labels = plain_spotting(model.spotter, photo, worker.embedding.weight) if model.spotter else (None, 0)
+    regions = manager.region_projection(photo) + labels
     attention_state, manager_state, previous = zeros, zeros, torch.zeros(model.config.embedding_size)
     loss, written = 0, []
     for index, sentence in enumerate(sentences):
@@ -48,7 +60,10 @@ def plain_loss(model, photo, sentences):
             if worker.heads:
                 for query, part in zip(worker.region_query(state[0]).chunk(2), regions.chunk(2, 1), strict=True):
                     seen.append((part @ query / 2).softmax(0) @ part)
-            logits = worker.output(worker.readout(torch.cat(seen)))
+            readout = worker.readout(torch.cat(seen))
+            logits = worker.output(readout)
+            if model.spotter:
+                logits = logits + 1.5 * worker.evidence_gate(readout).sigmoid() * evidence
             if worker.coverage:
                 uses = [[written.count(token), sentence[:place].count(token)] for token in range(12)]
                 logits = logits + (torch.tensor(uses) * worker.coverage(table)).sum(1)
@@ -67,6 +82,7 @@ def test_loss_and_gradient_equal_a_plain_reading_of_the_equations(tiny_model, ar
     loss = model(photos, input_ids=IDS, labels=LABELS).loss
 
     policy = [*model.manager.parameters(), *model.worker.parameters()]
+    policy += model.spotter.parameters() if model.spotter else []
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(
         torch.autograd.grad(loss, policy), torch.autograd.grad(expected, policy), atol=1e-4, rtol=1e-4
@@ -151,6 +167,17 @@ def test_save_and_load_change_no_output(tiny_model, tmp_path, architecture):
     assert torch.equal(loaded.generate(photos), model.generate(photos))
     assert loaded.generation_config.min_words == 9
     assert (loaded.worker.output.weight is loaded.worker.embedding.weight) == (not architecture)
+
+
+def test_a_checkpoint_of_format_1_loads_whole(tiny_model, tmp_path):
+    model = tiny_model(word_spotting=False)
+    model.save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    del config["word_spotting"]
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 1}))
+    loaded, report = AutoModel.from_pretrained(tmp_path, output_loading_info=True)
+    assert not any(report.values())
+    assert torch.equal(loaded(features(), labels=LABELS).loss, model(features(), labels=LABELS).loss)
 
 
 def test_a_checkpoint_of_a_later_format_is_refused(tiny_model, tmp_path):

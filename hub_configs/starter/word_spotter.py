@@ -1,0 +1,1 @@
+../../modeling_dhpv/word_spotter.py
