@@ -76,12 +76,9 @@ class Manager(nn.Module):
         self.stop = nn.Linear(size, 1)
         self.dropout = Dropout(config.dropout)
 
-    def see(
-        self, features: Tensor, mask: Tensor, evidence: Tensor | None = None, labels: Tensor | float = 0
-    ) -> Regions:
-        """`evidence` and `labels` are the word spotter's."""
-        vectors = self.region_projection(features) + labels
-        return Regions(vectors, mask, masked_mean(vectors, mask), self.region_key(vectors), evidence)
+    def see(self, features: Tensor, mask: Tensor) -> Regions:
+        vectors = self.region_projection(features)
+        return Regions(vectors, mask, masked_mean(vectors, mask), self.region_key(vectors))
 
     def forward(self, regions: Regions, photos: Tensor, previous: Tensor, mask: Tensor) -> Plan:
         """Plan all sentences of known paragraphs at once.

@@ -220,9 +220,10 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
 
     def see(self, features: Tensor, mask: Tensor | None = None, fingerprint: Tensor | None = None) -> Regions:
         """The processor's output as the policy takes it."""
-        standardized, mask = self.standardize(features, mask, fingerprint)
-        spotted = self.spotter(features, mask, self.worker.embedding.weight) if self.spotter else ()
-        return self.manager.see(standardized, mask, *spotted)
+        regions = self.manager.see(*self.standardize(features, mask, fingerprint))
+        if self.spotter is None:
+            return regions
+        return regions._replace(evidence=self.spotter(features, regions.mask, self.worker.embedding.weight))
 
     def plan(self, regions: Regions, grid: Tensor) -> tuple[Plan, Briefs]:
         """The Manager's plan and the Worker's brief for every sentence of `grid`.

@@ -9,8 +9,6 @@ from torch.nn import functional
 
 from .configuration_dhpv import DHPVConfig
 
-LABELS_PER_PHOTO = 32
-
 
 class WordSpotter(nn.Module):
     common: Tensor  # what the looks of all words share, such as being text: (region_size,)
@@ -25,7 +23,6 @@ class WordSpotter(nn.Module):
         self.register_buffer("usual", torch.zeros(config.vocab_size))
         self.register_buffer("spread", torch.ones(config.vocab_size))
         self.trust = nn.Linear(config.embedding_size, 1)
-        self.label = nn.Linear(config.embedding_size, config.hidden_size, bias=False)
 
     def fit(self, looks: Tensor, features: Tensor, mask: Tensor) -> None:
         """Take the `looks` of the vocabulary's last words, and learn from some photos what match is usual for them."""
@@ -33,27 +30,17 @@ class WordSpotter(nn.Module):
         if new.start == 0:
             self.common.copy_(looks.mean(0))
         self.looks[new] = functional.normalize(looks - self.common)
-        matches = self.best_matches(features, mask)[0][:, new]
+        matches = self.best_matches(features, mask)[:, new]
         self.usual[new], self.spread[new] = matches.mean(0), matches.std(0, correction=0)
         # A few photos may be alike by chance, and any other would then show the word overwhelmingly.
         self.spread[new].clamp_(min=max(0.5 * float(self.spread.median()), 1e-4))
 
-    def best_matches(self, features: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """Each word's highest cosine with a region, (photos, vocabulary), and all the cosines."""
+    def best_matches(self, features: Tensor, mask: Tensor) -> Tensor:
+        """Each word's highest cosine with any region of a photo: (photos, vocabulary)."""
         cosines = functional.normalize(features.to(self.looks.dtype), dim=2) @ self.looks.T
-        return cosines.masked_fill_(~mask[..., None], -1).amax(1), cosines
+        return cosines.masked_fill_(~mask[..., None], -1).amax(1)
 
-    def forward(self, features: Tensor, mask: Tensor, embeddings: Tensor) -> tuple[Tensor, Tensor]:
-        """What the photos show, for the words whose `embeddings` are (vocabulary, embedding_size).
-
-        Returns:
-            The evidence for each word, (photos, vocabulary), and for each region the embeddings of the best-seen
-            words that lie in it, (photos, regions, hidden_size).
-        """
-        matches, cosines = self.best_matches(features.detach(), mask)
-        surprise = (matches - self.usual) / self.spread
-        strengths, words = surprise.topk(min(LABELS_PER_PHOTO, len(self.looks)))
-        places = cosines.take_along_dim(words[:, None], dim=2).argmax(1, keepdim=True)
-        weights = (places == torch.arange(mask.shape[1], device=mask.device)[:, None]) * strengths[:, None].relu()
-        labels = weights @ self.label(functional.embedding(words, embeddings))
-        return surprise * (1 + self.trust(embeddings)[:, 0]), labels
+    def forward(self, features: Tensor, mask: Tensor, embeddings: Tensor) -> Tensor:
+        """The evidence (photos, vocabulary) for each word, whose embedding says how visible a thing it names."""
+        surprise = (self.best_matches(features, mask) - self.usual) / self.spread
+        return surprise * (1 + self.trust(embeddings)[:, 0])

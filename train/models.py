@@ -4,6 +4,8 @@ import copy
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from dhpv.configuration_dhpv import DHPVConfig
 from dhpv.modeling_dhpv import DHPVModel
@@ -36,6 +38,14 @@ def _teach_looks(model: DHPVModel, processor: DHPVProcessor, known: int, sample:
         model.spotter.fit(looks, sample.region_features, sample.region_mask)
 
 
+def embed_by_looks(embeddings: Tensor, looks: Tensor) -> None:
+    """Start words that look alike near each other, at unit length. Columns past the looks' rank stay random."""
+    directions, strengths, _ = torch.linalg.svd(looks, full_matrices=False)
+    components = (directions * strengths.sqrt())[:, : embeddings.shape[1]]
+    embeddings[:, : components.shape[1]] = functional.normalize(components)
+    embeddings.copy_(functional.normalize(embeddings))
+
+
 @torch.no_grad()
 def new_model(settings: ModelSettings, processor: DHPVProcessor, examples: Examples, device: torch.device) -> DHPVModel:
     """Random weights that already know the scale of the features, and how common each word is and how it looks."""
@@ -45,6 +55,8 @@ def new_model(settings: ModelSettings, processor: DHPVProcessor, examples: Examp
     model = DHPVModel(config)
     model.standardizer.fit(sample.region_features[sample.region_mask])
     _teach_looks(model, processor, 0, sample, device)
+    if model.spotter:
+        embed_by_looks(model.worker.embedding.weight, model.spotter.looks)
     counts = torch.ones(config.vocab_size)
     for ids in examples.ids:
         counts.index_add_(0, torch.from_numpy(ids), torch.ones(len(ids)))

@@ -54,7 +54,8 @@ class PolicyGradient(Stage):
 
     def networks(self, step: int | None = None) -> list[nn.Module]:
         half = "both" if step is None else self.turn(step)[0]
-        return super().networks() if half == "both" else [getattr(self.model, half)]
+        manager, *writers = super().networks()
+        return {"manager": [manager], "worker": writers, "both": [manager, *writers]}[half]
 
     def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         model, (_, kind) = self.model.eval(), self.turn(step)

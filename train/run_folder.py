@@ -16,7 +16,7 @@ from .recipe import STAGES, Recipe, StageName, merge
 
 FORMAT_VERSION = 2
 # Where the default recipe of an earlier format differed from today's. A run goes on under the defaults it began with.
-EARLIER_DEFAULTS = {1: {"model": {"word_spotting": False}}}
+EARLIER_DEFAULTS = {1: {"model": {"word_spotting": False}, "pretrain": {"photo_epochs": 4}, "rewards": {"epochs": 1.2}}}
 LIBRARIES = ("dhpv", "torch", "transformers", "datasets", "accelerate", "numpy", "numba", "pillow")
 PARTIAL = ".partial"
 

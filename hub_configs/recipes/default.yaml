@@ -42,7 +42,7 @@ pretrain:                      # Eq. 17
   epochs: 10                   # passes over the paragraphs that have a photo; may be a fraction
   batch_size: 32               # photos a step, over all processes and accumulation steps
   text_only: 1.5               # paragraphs without a photo for each one with a photo, if the data has any
-  photo_epochs: 4              # after epochs with such paragraphs: more on the photos alone, at half the rate
+  photo_epochs: 2              # after epochs with such paragraphs: more on the photos alone, at half the rate
   optimizer: adamw             # or sgd
   learning_rate: 2.0e-3
   schedule: linear             # a short warm-up, then down to zero; "stepped" is x 0.8 every 3 epochs
@@ -54,7 +54,7 @@ pretrain:                      # Eq. 17
   stop_loss_weight: 5.0
 
 rewards:                       # Eq. 11-14, 18 and 19
-  epochs: 1.2
+  epochs: 2.2
   batch_size: 16
   text_only: 1.5
   optimizer: adamw

@@ -24,22 +24,19 @@ def plain_lstm(lstm, gates, state):
     return show.sigmoid() * cell.tanh(), cell
 
 
-def plain_spotting(spotter, photo, table):
-    evidence, labels = [], [torch.zeros(8)] * len(photo)
+def plain_evidence(spotter, photo, table):
+    evidence = []
     for word, look in enumerate(spotter.looks):
-        cosine, region = functional.cosine_similarity(photo, look[None]).max(0)
-        surprise = (cosine - spotter.usual[word]) / spotter.spread[word]
-        evidence.append(surprise * (1 + spotter.trust(table[word])))
-        labels[region] = labels[region] + max(surprise, 0) * spotter.label(table[word])
-    return torch.cat(evidence), torch.stack(labels)
+        cosine = functional.cosine_similarity(photo, look[None]).max()
+        evidence.append((cosine - spotter.usual[word]) / spotter.spread[word] * (1 + spotter.trust(table[word])))
+    return torch.cat(evidence)
 
 
 def plain_loss(model, photo, sentences):
     """Eq. 1-6 and 17 for one photo, word by word."""
     manager, worker = model.manager, model.worker
     zeros = (torch.zeros(8), torch.zeros(8))
-    evidence, labels = plain_spotting(model.spotter, photo, worker.embedding.weight) if model.spotter else (None, 0)
-    regions = manager.region_projection(photo) + labels
+    regions = manager.region_projection(photo)
     attention_state, manager_state, previous = zeros, zeros, torch.zeros(model.config.embedding_size)
     loss, written = 0, []
     for index, sentence in enumerate(sentences):
@@ -63,7 +60,9 @@ def plain_loss(model, photo, sentences):
             readout = worker.readout(torch.cat(seen))
             logits = worker.output(readout)
             if model.spotter:
-                logits = logits + 1.5 * worker.evidence_gate(readout).sigmoid() * evidence
+                logits = logits + 1.5 * worker.evidence_gate(readout).sigmoid() * plain_evidence(
+                    model.spotter, photo, table
+                )
             if worker.coverage:
                 uses = [[written.count(token), sentence[:place].count(token)] for token in range(12)]
                 logits = logits + (torch.tensor(uses) * worker.coverage(table)).sum(1)

@@ -17,7 +17,7 @@ from dhpv.processing.word_looks import word_looks
 from dhpv.scoring import score
 from dhpv.train.recipe import STAGES
 from dhpv.train.rl import main
-from dhpv.train.run_folder import EARLIER_DEFAULTS, RunFolder
+from dhpv.train.run_folder import RunFolder
 
 
 def weights(folder, *prefixes):
@@ -114,8 +114,8 @@ def test_a_siglip_trains_a_word_spotter_that_learns_new_words_too(
 ):
     first, second = tmp_path / "first", tmp_path / "second"
     assert main(smoke_arguments(first, "--data", with_text_only, **{"regions.encoder": tiny_siglip})) == 0
-    assert weights(first / "stages/rewards", "spotter.label") != weights(
-        first / "stages/pretrain/best", "spotter.label"
+    assert weights(first / "stages/rewards", "spotter.trust") != weights(
+        first / "stages/pretrain/best", "spotter.trust"
     )
 
     data = shutil.copytree(photo_folder, tmp_path / "data")
@@ -130,7 +130,7 @@ def test_a_siglip_trains_a_word_spotter_that_learns_new_words_too(
 
 def test_a_run_folder_of_format_1_goes_on_under_the_defaults_it_began_with(smoke_arguments, tiny_siglip, tmp_path):
     siglip = {"regions.encoder": tiny_siglip}
-    then = {f"{section}.{key}": value for section, keys in EARLIER_DEFAULTS[1].items() for key, value in keys.items()}
+    then = {"model.word_spotting": False, "pretrain.photo_epochs": 4}
     assert main(smoke_arguments(tmp_path / "whole", **then | siglip)) == 0
     assert main(smoke_arguments(tmp_path / "old", "--stages", "pretrain", **then | siglip)) == 0
     record = json.loads((tmp_path / "old/run.json").read_text())
