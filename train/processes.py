@@ -1,8 +1,6 @@
 """The processes of one run, as Accelerate launched them."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,16 +10,9 @@ from accelerate import Accelerator
 from accelerate.utils import DistributedType, gather_object
 from torch import Tensor
 
+from .cpu_setup import keep_freed_memory, launcher_chose_one_thread, usable_cores
+
 DATA_PARALLEL = (DistributedType.NO, DistributedType.MULTI_CPU, DistributedType.MULTI_GPU)
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each step's large tensors back to the system, and the next step pays to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        for parameter, size in ((M_TRIM_THRESHOLD, 1 << 30), (M_MMAP_THRESHOLD, 1 << 27)):
-            ctypes.CDLL(None).mallopt(parameter, size)
 
 
 class Processes:
@@ -37,6 +28,8 @@ class Processes:
         self.device, self.is_main = self.accelerator.device, self.accelerator.is_main_process
         if self.device.type == "cpu":
             keep_freed_memory()
+            if self.count == 1 and launcher_chose_one_thread():
+                torch.set_num_threads(usable_cores())
 
         if (launched := int(os.environ.get("WORLD_SIZE", self.count))) != self.count:
             raise ValueError(

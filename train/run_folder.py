@@ -16,7 +16,9 @@ from .recipe import STAGES, Recipe, StageName, merge
 
 FORMAT_VERSION = 2
 # Where the default recipe of an earlier format differed from today's. A run goes on under the defaults it began with.
-EARLIER_DEFAULTS = {1: {"model": {"word_spotting": False}, "pretrain": {"photo_epochs": 4}, "rewards": {"epochs": 1.2}}}
+EARLIER_DEFAULTS = {1: {"model": {"word_spotting": False}, "pretrain": {"photo_epochs": 4}}}
+# The fingerprints of released starters, which `--init_from` no longer finds in the package.
+EARLIER_STARTERS = {"0a66ac77497ced0b"}
 LIBRARIES = ("dhpv", "torch", "transformers", "datasets", "accelerate", "numpy", "numba", "pillow")
 PARTIAL = ".partial"
 
@@ -85,6 +87,11 @@ class RunFolder:
 
     def earlier_defaults(self) -> dict[str, Any]:
         return EARLIER_DEFAULTS.get(self.read_record().get("format_version", FORMAT_VERSION), {})
+
+    def outlived_its_starter(self) -> bool:
+        """Whether the run began from a starter that has been replaced, and has a model of its own to go on from."""
+        began_from = self.read_record().get("fingerprints", {}).get("init_from")
+        return began_from in EARLIER_STARTERS and (self.path / "model.safetensors").exists()
 
     def plan(self, recipe: Recipe) -> list[StageName]:
         """The stages to go through, those that this folder has finished included.

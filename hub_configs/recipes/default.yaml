@@ -54,7 +54,7 @@ pretrain:                      # Eq. 17
   stop_loss_weight: 5.0
 
 rewards:                       # Eq. 11-14, 18 and 19
-  epochs: 2.2
+  epochs: 1.2                  # longer raises CIDEr-D, but teaches filler and contradictions
   batch_size: 16
   text_only: 1.5
   optimizer: adamw

@@ -72,6 +72,23 @@ def test_processes_that_are_not_synchronised_are_refused(smoke_arguments, tmp_pa
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize(
+    ("flags", "environment", "all_cores"),
+    [([], {}, True), (["--num_cpu_threads_per_process", "1"], {}, False), ([], {"OMP_NUM_THREADS": "1"}, False)],
+)
+def test_one_process_uses_every_core_unless_told_otherwise(tmp_path, monkeypatch, flags, environment, all_cores):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    script = tmp_path / "threads.py"
+    script.write_text(
+        "import torch, dhpv.train.processes as module\n"
+        "module.usable_cores = lambda: 3\n"
+        "module.Processes()\n"
+        "print(torch.get_num_threads())"
+    )
+    result = launch(*flags, str(script), CUDA_VISIBLE_DEVICES="", **environment)
+    assert result.stdout.split() == ["3" if all_cores else "1"], result.stderr
+
+
 def test_every_stage_runs_in_bfloat16(smoke_arguments, finished_run, tmp_path):
     result = launch("--cpu", "--mixed_precision", "bf16", "-m", "dhpv.train.rl", *smoke_arguments(tmp_path))
     assert result.returncode == 0, result.stderr
