@@ -16,8 +16,6 @@ from dhpv.processing.regions import RegionEncoder
 
 # SigLIP 2 base: 12 layers of width 768 on 196 patches of 16 x 16 x 3. Matrix products only, attention included.
 DEFAULT_FLOPS = 12 * (24 * 196 * 768**2 + 4 * 196**2 * 768) + 2 * 196 * 768**2
-# Its head: keys and values of the patches, then a query, attention, an output layer and an MLP for each of 50 boxes.
-DEFAULT_FLOPS += 4 * 196 * 768**2 + 50 * (20 * 768**2 + 4 * 196 * 768)
 OTHER_SETTINGS = {
     "DINOv2 small": {"encoder": "facebook/dinov2-small"},
     "ResNet-50": {"encoder": "microsoft/resnet-50"},
@@ -30,10 +28,10 @@ PEER_PROMPT = "Describe this image in a detailed paragraph."
 def measure() -> Iterator[Row]:
     photos = find_photos(Path(timing.DATA) / "stanford/images")[::300][:12]
     floor = DEFAULT_FLOPS / timing.matrix_speed()
-    yield Row("photo to regions", seconds_a_photo(RegionEncoder(pooling="head"), photos), floor_seconds=floor)
+    yield Row("photo to regions", seconds_a_photo(RegionEncoder(), photos), floor_seconds=floor)
     with tempfile.TemporaryDirectory() as folder:
         large = save_as_a_phone_would(photos[0], Path(folder) / "large.jpg")
-        seconds = seconds_a_photo(RegionEncoder(pooling="head"), [large] * len(photos))
+        seconds = seconds_a_photo(RegionEncoder(), [large] * len(photos))
         note = f"{large.stat().st_size / 1e6:.1f} MB; decoding is not in the floor"
         yield Row("12-megapixel JPEG to regions", seconds, floor_seconds=floor, note=note)
     yield photo_to_paragraph(photos[0])

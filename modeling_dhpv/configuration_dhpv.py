@@ -3,7 +3,7 @@
 from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 
 
 @strict
@@ -18,7 +18,6 @@ class DHPVConfig(PreTrainedConfig):
         attention_size: Units of the Manager's attention (Eq. 1).
         word_attention_heads: Heads with which the Worker looks at the regions for each word; 0 for none.
         coverage: Whether the Worker learns to favour or avoid the words that it has already written.
-        word_spotting: Whether the policy is told which words an image-text network sees in the regions.
         value_size: Units of the value and retrieval networks.
         has_value_network: Whether the checkpoint holds the value networks (Eq. 7-10).
         has_retrieval: Whether the checkpoint holds the retrieval model (Eq. 15).
@@ -39,7 +38,6 @@ class DHPVConfig(PreTrainedConfig):
     attention_size: int = 512
     word_attention_heads: int = 0
     coverage: bool = False
-    word_spotting: bool = False
     value_size: int = 512
     has_value_network: bool = False
     has_retrieval: bool = False

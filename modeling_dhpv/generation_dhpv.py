@@ -71,14 +71,15 @@ class DHPVGenerationMixin(GenerationMixin):
         if was_training:
             self.eval()
         try:
-            regions = self.see(region_features, region_mask, processor_fingerprint)
-            openings = _check_openings(input_ids, len(regions.mask), options)
+            features, mask = self.standardize(region_features, region_mask, processor_fingerprint)
+            openings = _check_openings(input_ids, len(mask), options)
+            regions = self.manager.see(features, mask)
             sequences = ParagraphWriter(
                 self.manager,
                 self.worker,
                 regions,
                 WordRules(self.config, options, self.device),
-                judge=self._judge(region_features, regions.mask) if options.num_candidates > 1 else None,
+                judge=self._judge(masked_mean(features, mask)) if options.num_candidates > 1 else None,
                 on_words=_stream(streamer, openings, options) if streamer else None,
             ).write(openings)
             if streamer:
@@ -88,8 +89,8 @@ class DHPVGenerationMixin(GenerationMixin):
             if was_training:
                 self.train()
 
-    def _judge(self: Any, features: Tensor, mask: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-        value_network, mean_features = self.require("value_network"), masked_mean(*self.standardize(features, mask))
+    def _judge(self: Any, mean_features: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+        value_network = self.require("value_network")
         return lambda paragraphs, photos: value_network.paragraph_values(mean_features[photos], to_grid(paragraphs))
 
     def _explain(self: Any, regions: Regions, sequences: Tensor) -> ParagraphOutput:

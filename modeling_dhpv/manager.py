@@ -19,7 +19,6 @@ class Regions(NamedTuple):
     mask: Tensor  # (photos, regions)
     mean: Tensor  # v̄: (photos, hidden_size)
     keys: Tensor  # W_va v_n: (photos, regions, attention_size)
-    evidence: Tensor | None = None  # that each word is in the photo: (photos, vocabulary)
 
     def by_photo(self, attend: Callable[[Tensor], Tensor], rows: Tensor, photos: Tensor) -> Tensor:
         """Call `attend` on `rows` stacked as (photos, most rows of a photo, size), and unstack its result.

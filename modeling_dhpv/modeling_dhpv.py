@@ -15,7 +15,6 @@ from .layers import Dropout
 from .manager import Manager, Plan, Regions, masked_mean
 from .token_layout import PAD, START, sentence_mask, spread, text_before, to_grid
 from .value_networks import Retrieval, ValueNetwork
-from .word_spotter import WordSpotter
 from .worker import Briefs, Worker
 
 if TYPE_CHECKING:  # transformers saves, with the weights, every file that an import line here names
@@ -93,7 +92,6 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
         self.standardizer = Standardizer(config)
         self.manager = Manager(config)
         self.worker = Worker(config)
-        self.spotter = WordSpotter(config) if config.word_spotting else None
         self.value_network = ValueNetwork(config) if config.has_value_network else None
         self.retrieval = Retrieval(config) if config.has_retrieval else None
         # A config derived from the model's would lose our own options when it is loaded again.
@@ -111,10 +109,6 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
         elif isinstance(module, Standardizer):
             initialization.zeros_(module.mean)
             initialization.ones_(module.scale)
-        elif isinstance(module, WordSpotter):
-            for buffer in (module.common, module.looks, module.usual):
-                initialization.zeros_(buffer)
-            initialization.ones_(module.spread)
 
     def get_input_embeddings(self) -> nn.Embedding:
         return self.worker.embedding
@@ -143,7 +137,7 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
         """
         if input_ids is None and labels is not None:
             input_ids = labels.masked_fill(labels == IGNORED_LABEL, PAD)
-        regions = self.see(region_features, region_mask, processor_fingerprint)
+        regions = self.manager.see(*self.standardize(region_features, region_mask, processor_fingerprint))
         grid = _checked_grid(input_ids, len(region_features))
         assert input_ids is not None
         present = sentence_mask(grid)
@@ -217,13 +211,6 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
         if not mask.any(1).all():
             raise ValueError("region_mask leaves a photo without any region")
         return self.standardizer(features, mask), mask
-
-    def see(self, features: Tensor, mask: Tensor | None = None, fingerprint: Tensor | None = None) -> Regions:
-        """The processor's output as the policy takes it."""
-        regions = self.manager.see(*self.standardize(features, mask, fingerprint))
-        if self.spotter is None:
-            return regions
-        return regions._replace(evidence=self.spotter(features, regions.mask, self.worker.embedding.weight))
 
     def plan(self, regions: Regions, grid: Tensor) -> tuple[Plan, Briefs]:
         """The Manager's plan and the Worker's brief for every sentence of `grid`.

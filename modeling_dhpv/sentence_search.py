@@ -48,10 +48,9 @@ class Drafts:
         """Eq. 5 and 6 for the next word of each draft: (drafts, vocabulary)."""
         gates = self.tables.gates(self.last_words).add_(self.topic_gates.index_select(0, self.briefs))
         self.state = self.worker.lstm.step(gates, self.state)
-        photos = self.photos.index_select(0, self.briefs)
-        readout = self.worker.read(self.state.hidden, self.regions, photos)
+        readout = self.worker.read(self.state.hidden, self.regions, self.photos.index_select(0, self.briefs))
         prefixes = Prefixes(self.history, torch.full_like(self.briefs, self.length))
-        return self.rules(self.worker.logits(readout, self.regions, photos, prefixes, self.tables.coverage), prefixes)
+        return self.rules(self.worker.logits(readout, prefixes, self.tables.coverage), prefixes)
 
     def extend(self, parents: Tensor | None, words: Tensor) -> None:
         """Replace the drafts by `parents`, or keep them all, each one word longer. Their photos must stay sorted."""

@@ -15,7 +15,6 @@ from .token_layout import PAD, START, in_current_sentence, spread
 
 # The logits of this many words stay in the processor's cache from their product to their softmax.
 WORDS_PER_CHUNK = 512
-MAX_EVIDENCE_GATE = 1.5
 
 
 class Briefs(NamedTuple):
@@ -65,7 +64,6 @@ class Worker(nn.Module):
         self.readout = Linear(readout_size, embedding_size) if readout_size != embedding_size else nn.Identity()
         self.output = Linear(embedding_size, config.vocab_size)
         self.coverage = nn.Linear(embedding_size, 2) if config.coverage else None
-        self.evidence_gate = nn.Linear(embedding_size, 1) if config.word_spotting else None
         self.dropout = Dropout(config.dropout)
 
     def encode_sentences(self, words: Tensor) -> Tensor:
@@ -113,17 +111,9 @@ class Worker(nn.Module):
         """What an earlier use in the paragraph, and one in the sentence, adds to a word's logit: (vocabulary, 2)."""
         return None if self.coverage is None else self.coverage(self.embedding.weight).float()
 
-    def logits(
-        self, readout: Tensor, regions: Regions, photos: Tensor, prefixes: Prefixes, coverage: Tensor | None
-    ) -> Tensor:
+    def logits(self, readout: Tensor, prefixes: Prefixes, coverage: Tensor | None) -> Tensor:
         """Eq. 6 before its softmax: (rows, vocabulary)."""
         logits = self.output(readout).float()
-        if self.evidence_gate is not None and regions.evidence is not None:
-            gates = self.evidence_gate(readout).float().sigmoid() * MAX_EVIDENCE_GATE
-            # Each row's gate times its photo's evidence, in one pass.
-            logits += functional.embedding_bag(
-                photos[:, None], regions.evidence.float(), mode="sum", per_sample_weights=gates
-            )
         if coverage is not None:
             history = prefixes.history
             in_paragraph, in_sentence = coverage.index_select(0, history.flatten()).view(*history.shape, 2).unbind(2)
@@ -151,6 +141,6 @@ class Worker(nn.Module):
         chunks = (field.split(WORDS_PER_CHUNK) for field in (readout, words[mask], sentences, lengths, written))
         for vectors, targets, rows, places, counts in zip(*chunks, strict=True):
             prefixes = Prefixes(windows[rows, places, windows.shape[2] - int(counts.max()) :], places)
-            logits = self.logits(vectors, regions, briefs.photos[rows], prefixes, coverage)
+            logits = self.logits(vectors, prefixes, coverage)
             chosen, log_probs = ChosenLogProbs.apply(rules(logits, prefixes) if rules else logits, targets[:, None])
             yield chosen[:, 0], log_probs

@@ -168,11 +168,6 @@ def _import_feature_files(dataset: datasets.Dataset, feature_files: FeatureFiles
     return CachedRegions(folder, rows, [digests[image_ids[row]] for row in rows])
 
 
-def cache_entry(settings: object, content: object) -> Path:
-    """Where the cache keeps what an encoder with those settings makes of something other than a photo."""
-    return _entry(_cache_folder(settings), _digest_json(content))
-
-
 def _cache_folder(settings: object) -> Path:
     return Path(datasets.config.HF_DATASETS_CACHE) / "dhpv_regions" / _digest_json([CACHE_VERSION, settings])
 

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from .detector import Detector
 from .photos import Photo, PhotoError, read_ahead, read_photo
-from .regions_networks import GridEncoder, check_unchanged, pin_revision, read_config, tune_for_cpu
+from .regions_networks import GridEncoder, check_unchanged, pin_revision, read_config
 from .regions_pooling import pyramid_boxes
 from .regions_vgg import VGGEncoder
 
@@ -50,7 +50,6 @@ class RegionEncoder:
         boxes_revision: The detector's branch, tag or commit.
         image_size: The side in pixels at which the encoder sees a photo, if not the one that it was trained at.
         detector_size: The side in pixels at which the detector sees a photo.
-        pooling: How a box's patches become one vector: their `"mean"`, or SigLIP's attention `"head"`.
     """
 
     def __init__(
@@ -61,10 +60,7 @@ class RegionEncoder:
         boxes_revision: str | None = None,
         image_size: int | None = None,
         detector_size: int = 320,
-        pooling: str = "mean",
     ) -> None:
-        if pooling not in ("mean", "head"):
-            raise ValueError(f'pooling must be "mean" or "head", not {pooling!r}')
         for key, size in {"image_size": image_size, "detector_size": detector_size}.items():
             if size is not None and not (isinstance(size, int) and 16 <= size <= 2048):
                 raise ValueError(f"{key} must be a whole number of pixels from 16 to 2048, not {size!r}")
@@ -74,7 +70,6 @@ class RegionEncoder:
         self.boxes_revision = boxes_revision
         self.image_size = image_size
         self.detector_size = detector_size
-        self.pooling = pooling
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -89,14 +84,7 @@ class RegionEncoder:
             settings["detector_size"] = self.detector_size
         if self.image_size is not None:
             settings["image_size"] = self.image_size
-        if self.pooling != "mean":
-            settings["pooling"] = self.pooling
         return settings
-
-    @property
-    def has_text_tower(self) -> bool:
-        """Whether the network is a whole SigLIP, whose head puts regions where its text tower puts words."""
-        return _is_siglip(read_config(self.encoder, self.settings["revision"]))
 
     @cached_property
     def feature_size(self) -> int:
@@ -121,7 +109,7 @@ class RegionEncoder:
         The network takes one photo at a time: a matrix product rounds differently with the size of its batch.
         """
         device = torch.device(device or "cpu")
-        encoder = _load_encoder(self.encoder, self.settings["revision"], self.image_size, self.pooling, device)
+        encoder = _load_encoder(self.encoder, self.settings["revision"], self.image_size, device)
         detector = None
         if self.boxes != PYRAMID:
             detector = _load_detector(self.boxes, self.settings["boxes_revision"], self.detector_size, device)
@@ -140,32 +128,24 @@ class RegionEncoder:
             yield Regions(features.half().cpu(), boxes)
 
 
-def _is_siglip(config: dict[str, Any]) -> bool:
-    return config.get("model_type") == "siglip"
-
-
 def _absolute_if_local(name: str | Path) -> str:
     return str(Path(name).resolve() if Path(name).is_dir() else name)
 
 
 # The networks live here and not on the instance, which processors copy and save.
 @lru_cache(maxsize=2)
-def _load_encoder(
-    name: str, revision: str, image_size: int | None, pooling: str, device: torch.device
-) -> GridEncoder | VGGEncoder:
+def _load_encoder(name: str, revision: str, image_size: int | None, device: torch.device) -> GridEncoder | VGGEncoder:
     check_unchanged(name, revision)
     saved = read_config(name, revision)
-    if pooling == "head" and not _is_siglip(saved):
-        raise ValueError(f'{name}: pooling="head" needs a SigLIP with both of its towers')
     # Loading may draw random numbers, and a seeded run must not depend on whether its features were cached.
     with torch.random.fork_rng(devices=[]):
         if saved.get("architecture") == "vgg16":
             return VGGEncoder(name, revision, image_size, saved["pretrained_cfg"]).to(device).eval()
         if "pretrained_cfg" in saved:
             raise ValueError(f"{name}: of timm's networks only VGG-16 is supported; name one in transformers' format")
-        encoder = GridEncoder(name, revision, image_size, with_head=pooling == "head").to(device).eval()
+        encoder = GridEncoder(name, revision, image_size).to(device).eval()
     if device.type == "cpu":
-        tune_for_cpu(encoder)
+        encoder.tune_for_cpu()
     return encoder
 
 

@@ -20,7 +20,7 @@ from transformers.image_processing_base import ImageProcessingMixin
 from transformers.utils import cached_file, extract_commit_hash
 from transformers.utils import logging as transformers_logging
 
-from .regions_pooling import box_means, box_shares
+from .regions_pooling import box_means
 
 TYPICAL_PATCHES = 196
 # The packed product has been run only on x86.
@@ -110,46 +110,35 @@ class PackedLinear(nn.Module):
         return torch.ops.mkldnn._linear_pointwise(hidden, self.packed, self.bias, "none", [], "")
 
 
-def tune_for_cpu(network: nn.Module) -> None:
-    for path, module in list(network.named_modules()):
-        if isinstance(module, GELUTanh):
-            network.set_submodule(path, SigmoidGELU())
-        elif type(module) is nn.Linear and CAN_PACK:
-            network.set_submodule(path, PackedLinear(module))
-
-
 class GridEncoder(nn.Module):
-    """A patch or convolutional network of transformers. A region pools its last layer over the box."""
+    """A patch or convolutional network of transformers. A region is the mean of its last layer over the box."""
 
-    def __init__(self, name: str, revision: str, image_size: int | None, with_head: bool) -> None:
+    def __init__(self, name: str, revision: str, image_size: int | None) -> None:
         super().__init__()
         with _quiet_transformers():
             config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
         config = getattr(config, "vision_config", config)
-        config.vision_use_head = with_head
+        config.vision_use_head = False  # SigLIP's pooling head, whose output we do not use
         if config.model_type == "vit_mae":
             raise ValueError(f"{name}: a masked autoencoder shuffles its patches, so they cannot be pooled by place")
         self.network = load_pretrained(AutoModel, name, revision, config=config)
         if self.network.main_input_name != "pixel_values":
             raise ValueError(f"{name}: not a vision network")
         self.input_format = InputFormat.from_pretrained(name, revision, image_size)
-        self.with_head = with_head
-        self.network.use_head = False  # SigLIP would run it on the whole photo
+
+    def tune_for_cpu(self) -> None:
+        for path, module in list(self.network.named_modules()):
+            if isinstance(module, GELUTanh):
+                self.network.set_submodule(path, SigmoidGELU())
+            elif type(module) is nn.Linear and CAN_PACK:
+                self.network.set_submodule(path, PackedLinear(module))
 
     def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:
         hidden = self.network(pixel_values=pixels).last_hidden_state[0]
         if hidden.ndim == 2:  # a square of patches, after any class and register tokens
             side = math.isqrt(len(hidden))
             hidden = hidden[-(side**2) :].T.unflatten(1, (side, side))
-        return self._attend(hidden, boxes) if self.with_head else box_means(hidden, boxes).flatten(1)
-
-    def _attend(self, feature_map: Tensor, boxes: Tensor) -> Tensor:
-        """SigLIP's head, once for each box. A patch draws attention in proportion to its area within the box."""
-        head, patches = self.network.head, feature_map.flatten(1).T
-        shares = box_shares(boxes, *feature_map.shape[1:]).to(patches)
-        probes = head.probe[0].expand(len(boxes), -1)
-        pooled, _ = head.attention(probes, patches, patches, attn_mask=shares.log(), need_weights=False)
-        return pooled + head.mlp(head.layernorm(pooled))
+        return box_means(hidden, boxes).flatten(1)
 
 
 def load_pretrained(model_class: Any, name: str, revision: str | None, **options: Any) -> Any:

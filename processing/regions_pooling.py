@@ -31,12 +31,6 @@ def box_means(feature_map: Tensor, boxes: Tensor, bins: int = 1) -> Tensor:
     return torch.einsum("njw,nicw->ncij", columns, torch.einsum("nih,chw->nicw", rows, feature_map))
 
 
-def box_shares(boxes: Tensor, height: int, width: int) -> Tensor:
-    """(N, height x width): the share that each cell, in reading order, has in each box."""
-    left, top, right, bottom = boxes.cpu().double().unbind(1)
-    return (_cell_shares(top, bottom, height, 1).mT * _cell_shares(left, right, width, 1)).flatten(1)
-
-
 def _cell_shares(start: Tensor, end: Tensor, cells: int, bins: int) -> Tensor:
     """(N, bins, cells): the share that each cell has in each of the equal parts of N intervals."""
     edges = cells * torch.lerp(start[:, None], end[:, None], torch.linspace(0, 1, bins + 1, dtype=start.dtype))

@@ -1,8 +1,6 @@
 """Tiny networks and data that many tests share."""
 
 import json
-import shutil
-import string
 from pathlib import Path
 
 import numpy as np
@@ -55,26 +53,6 @@ def tiny_encoder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_siglip(tiny_encoder, tmp_path_factory):
-    """The folder of a random SigLIP with 16 features, and a tokenizer for its text tower."""
-    import torch
-    from tokenizers import Tokenizer, models, pre_tokenizers
-    from transformers import PreTrainedTokenizerFast, SiglipConfig, SiglipModel
-
-    folder = shutil.copytree(tiny_encoder, tmp_path_factory.mktemp("tiny_siglip"), dirs_exist_ok=True)
-    letters = {letter: index for index, letter in enumerate("_?" + string.ascii_lowercase)}
-    tokenizer = Tokenizer(models.BPE(letters, [], unk_token="?"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="_").save_pretrained(folder)
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    text = {"vocab_size": len(letters), "max_position_embeddings": 20, "bos_token_id": 1, "eos_token_id": 1}
-    config = SiglipConfig(vision_config=sizes | {"image_size": 24, "patch_size": 4}, text_config=sizes | text)
-    SiglipModel(config).save_pretrained(folder)
-    return folder
-
-
-@pytest.fixture(scope="session")
 def photo_folder(tmp_path_factory):
     """An imagefolder of 16 coloured walls with a white stripe, each with its own paragraph."""
     folder = tmp_path_factory.mktemp("photos")
@@ -99,15 +77,11 @@ def tiny_model():
         torch.manual_seed(seed)
         sizes = {"vocab_size": 12, "region_size": 6, "hidden_size": 8, "embedding_size": 6, "attention_size": 5}
         extras = {"word_attention_heads": 2, "coverage": True, "tie_word_embeddings": True, "punctuation_ids": [3]}
-        extras |= {"word_spotting": True}
         judges = {"value_size": 7, "has_value_network": True, "has_retrieval": True}
         model = DHPVModel(DHPVConfig(**sizes | extras | judges | changes))
         with torch.no_grad():
             for parameter in model.parameters():
                 parameter.mul_(2).add_(torch.randn_like(parameter), alpha=0.1)
-            if model.spotter:
-                photos = torch.randn(9, 4, model.config.region_size)
-                model.spotter.fit(torch.randn_like(model.spotter.looks), photos, torch.ones(9, 4, dtype=torch.bool))
         return model.eval()
 
     return build
@@ -124,7 +98,6 @@ def tiny_checkpoint(tmp_path_factory, tiny_encoder, tiny_model):
     model = tiny_model(
         vocab_size=len(processor.tokens),
         region_size=16,
-        word_spotting=False,
         punctuation_ids=processor.punctuation_ids,
         processor_fingerprint=processor.fingerprint,
     )

@@ -3,7 +3,6 @@
 A ridge regression, fitted on the paragraphs that have one, says how each word moves a photo's mean features. A
 paragraph without a photo borrows the regions of one whose paragraph is alike, moved by the difference in their words.
 The borrowed regions keep all that the text does not mention, so the model never meets features that are too clean.
-Where a text tower knows how the words look, the regression only corrects it, so that rare words move the features too.
 """
 
 from collections.abc import Iterator
@@ -31,31 +30,24 @@ def _chunks(examples: np.ndarray) -> Iterator[np.ndarray]:
 
 
 class ImaginedRegions:
-    def __init__(self, examples: Examples, vocab_size: int, word_looks: Tensor | None = None) -> None:
+    def __init__(self, examples: Examples, vocab_size: int) -> None:
         self.examples, self.vocab_size = examples, vocab_size
         donors = examples.with_photo[:: -(-len(examples.with_photo) // MAX_DONORS)]
         counts = torch.stack([self._presence(chunk).sum(0) for chunk in _chunks(donors)]).sum(0)
-        self.rarity = (len(donors) / counts.clamp(min=1)).log()
+        self.words = counts.argsort(descending=True, stable=True)[: min(MAX_WORDS, int((counts > 0).sum()))]
+        self.rarity = (len(donors) / counts[self.words]).log()
+
+        bags = torch.cat([self._bags(chunk) for chunk in _chunks(donors)])
         means = torch.cat([masked_mean(*examples.batch(chunk)[:2]) for chunk in _chunks(donors)])
+        usual_bag = bags.mean(0)
+        bags -= usual_bag
+        self.effects = torch.linalg.solve(bags.T @ bags + RIDGE * torch.eye(len(self.words)), bags.T @ means)
 
-        self.effects = torch.zeros(vocab_size, means.shape[1])
-        if word_looks is not None:
-            self.effects += word_looks.cpu()
-            guesses = self._expected(donors)
-            guesses -= guesses.mean(0)
-            self.effects *= (guesses * means).sum() / guesses.square().sum().clamp(min=1e-8)
-        words = counts.argsort(descending=True, stable=True)[: min(MAX_WORDS, int((counts > 0).sum()))]
-        bags = torch.cat([self._bags(chunk)[:, words] for chunk in _chunks(donors)])
-        bags -= bags.mean(0)
-        unexplained = means - self._expected(donors)
-        self.effects[words] += torch.linalg.solve(bags.T @ bags + RIDGE * torch.eye(len(words)), bags.T @ unexplained)
-
-        expected, scale = self._expected(donors), means.std(0).clamp(min=1e-4)
-        usual = expected.mean(0)
-        directions = functional.normalize((expected - usual) / scale)
+        scaled_effects = self.effects / means.std(0).clamp(min=1e-4)
+        looks = functional.normalize(bags @ scaled_effects)
         self.neighbours = np.zeros((len(examples.rows), min(NEIGHBOURS, len(donors))), np.int64)
         for chunk in _chunks(examples.text_only):
-            likeness = (self._expected(chunk) - usual) / scale @ directions.T
+            likeness = (self._bags(chunk) - usual_bag) @ scaled_effects @ looks.T
             self.neighbours[chunk] = donors[likeness.topk(self.neighbours.shape[1]).indices.numpy()]
 
     def batch(self, chosen: np.ndarray) -> Batch:
@@ -67,15 +59,11 @@ class ImaginedRegions:
         batch.region_features.add_(((self._bags(chosen) - self._bags(photos)) @ self.effects)[:, None])
         return batch
 
-    def _expected(self, chosen: np.ndarray) -> Tensor:
-        """The mean features that the paragraphs' words predict, up to a constant: (examples, region_size)."""
-        return torch.cat([self._bags(chunk) @ self.effects for chunk in _chunks(chosen)])
-
     def _presence(self, chosen: np.ndarray) -> Tensor:
         presence = torch.zeros(len(chosen), self.vocab_size).scatter_(1, self.examples.text(chosen), 1.0)
         presence[:, 0] = 0  # padding
         return presence
 
     def _bags(self, chosen: np.ndarray) -> Tensor:
-        """Which words each paragraph has, weighted by rarity, at unit length: (examples, vocabulary)."""
-        return functional.normalize(self._presence(chosen) * self.rarity)
+        """Which words each paragraph has, weighted by rarity, at unit length: (examples, words)."""
+        return functional.normalize(self._presence(chosen)[:, self.words] * self.rarity)

@@ -54,8 +54,7 @@ class PolicyGradient(Stage):
 
     def networks(self, step: int | None = None) -> list[nn.Module]:
         half = "both" if step is None else self.turn(step)[0]
-        manager, *writers = super().networks()
-        return {"manager": [manager], "worker": writers, "both": [manager, *writers]}[half]
+        return super().networks() if half == "both" else [getattr(self.model, half)]
 
     def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         model, (_, kind) = self.model.eval(), self.turn(step)
@@ -74,7 +73,7 @@ class PolicyGradient(Stage):
     def play(self, batch: Batch, greedy: bool) -> Episode:
         model = self.model
         features, mask = model.standardize(batch.region_features, batch.region_mask)
-        regions = model.see(batch.region_features, mask)
+        regions = model.manager.see(features, mask)
         rules = self.decoding if greedy else self.exploring
         writer = ParagraphWriter(model.manager, model.worker, regions, rules)
         grid = to_grid(writer.write())

@@ -44,7 +44,7 @@ def prepare(
     model, processor = _load_checkpoint(inputs.init_from, inputs.features) if inputs.init_from else (None, None)
     _check_order(stages, model)
     source: RegionEncoder | list[str] = inputs.features or (
-        processor.region_encoder if processor else _new_encoder(recipe)
+        processor.region_encoder if processor else RegionEncoder(**dict(recipe.regions))
     )
     downloads = False if inputs.features else ["train", "validation"]
     with processes.accelerator.local_main_process_first():
@@ -70,24 +70,13 @@ def prepare(
     elif "pretrain" in stages:
         processor = processor.with_words_from(text, limits.min_word_count)
         logger.info("The vocabulary grows by %d words", len(processor.tokens) - model.config.vocab_size)
+        model = with_vocabulary(model, processor)
 
     examples = Examples(train, processor, limits)
-    with processes.accelerator.local_main_process_first():  # the others find the words' looks in the cache
-        if model is None:
-            model = new_model(recipe.model, processor, examples, processes.device)
-        elif "pretrain" in stages:
-            model = with_vocabulary(model, processor, examples, processes.device)
+    model = model or new_model(recipe.model, processor, examples)
     model.generation_config = generation_config(recipe.generation, examples.ids, processor.punctuation_ids)
-    looks = model.spotter.looks if model.spotter else None
-    bench = Workbench(recipe, processor, examples, Examples(validation, processor, limits), processes, looks)
+    bench = Workbench(recipe, processor, examples, Examples(validation, processor, limits), processes)
     return model, bench, fingerprints
-
-
-def _new_encoder(recipe: Recipe) -> RegionEncoder:
-    encoder = RegionEncoder(**dict(recipe.regions))
-    if recipe.model.word_spotting and encoder.has_text_tower:
-        return RegionEncoder(**encoder.settings, pooling="head")
-    return encoder
 
 
 def _load_checkpoint(name: str, features: list[str]) -> tuple[DHPVModel, DHPVProcessor]:

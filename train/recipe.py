@@ -53,7 +53,6 @@ class ModelSettings(Settings):
     attention_size: Count
     word_attention_heads: Whole
     coverage: bool
-    word_spotting: bool
     tie_word_embeddings: bool
 
     @model_validator(mode="after")
@@ -161,21 +160,16 @@ class Recipe(Settings):
     values: ValueSettings
 
 
-def load_recipe(
-    source: str = "default", overrides: Sequence[str] = (), earlier_defaults: dict[str, Any] | None = None
-) -> Recipe:
-    """A built-in recipe's name or a YAML file, under `overrides` such as "pretrain.epochs=3".
-
-    `earlier_defaults` take the place of default.yaml's values, for a run that began under them.
-    """
-    settings = _read(source, earlier_defaults or {})
+def load_recipe(source: str = "default", overrides: Sequence[str] = ()) -> Recipe:
+    """A built-in recipe's name or a YAML file, under `overrides` such as "pretrain.epochs=3"."""
+    settings = _read(source)
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals:
             raise ValueError(f"--set takes KEY=VALUE, not {override!r}")
         section, dot, name = key.strip().partition(".")
         value = _parse(text, f"--set {key}")
-        settings = merge(settings, {section: {name: value} if dot else value})
+        settings = _merge(settings, {section: {name: value} if dot else value})
     try:
         return Recipe.model_validate(settings)
     except ValidationError as error:
@@ -187,7 +181,7 @@ def load_recipe(
         raise ValueError(f"recipe {source}: {'; '.join(problems)}") from None
 
 
-def _read(source: str, earlier_defaults: dict[str, Any], below: tuple[Path, ...] = ()) -> dict[str, Any]:
+def _read(source: str, below: tuple[Path, ...] = ()) -> dict[str, Any]:
     """A recipe holds only what differs from its `base`."""
     built_in = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
     path = built_in.get(source) or (below[-1].parent / source if below else Path(source)).resolve()
@@ -199,8 +193,8 @@ def _read(source: str, earlier_defaults: dict[str, Any], below: tuple[Path, ...]
     if not isinstance(settings, dict):
         raise ValueError(f"recipe {source} must hold keys and their values")
     if source == "default":
-        return merge(settings, earlier_defaults)
-    return merge(_read(str(settings.pop("base", "default")), earlier_defaults, (*below, path)), settings)
+        return settings
+    return _merge(_read(str(settings.pop("base", "default")), (*below, path)), settings)
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
@@ -220,7 +214,7 @@ def _parse(text: str | bytes, name: str) -> Any:
         raise ValueError(f"{name}: {' '.join(str(error).split())}") from None
 
 
-def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Sections merge key by key. A key's value, even a mapping such as `turns`, is replaced whole."""
     return base | {
         name: base[name] | value if isinstance(value, dict) and isinstance(base.get(name), dict) else value

@@ -12,13 +12,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
-from .recipe import STAGES, Recipe, StageName, merge
+from .recipe import STAGES, Recipe, StageName
 
-FORMAT_VERSION = 2
-# Where the default recipe of an earlier format differed from today's. A run goes on under the defaults it began with.
-EARLIER_DEFAULTS = {1: {"model": {"word_spotting": False}, "pretrain": {"photo_epochs": 4}}}
-# The fingerprints of released starters, which `--init_from` no longer finds in the package.
-EARLIER_STARTERS = {"0a66ac77497ced0b"}
+FORMAT_VERSION = 1
 LIBRARIES = ("dhpv", "torch", "transformers", "datasets", "accelerate", "numpy", "numba", "pillow")
 PARTIAL = ".partial"
 
@@ -85,14 +81,6 @@ class RunFolder:
             raise ValueError(f"{self._record} was written by a later dhpv: upgrade to resume it")
         return record
 
-    def earlier_defaults(self) -> dict[str, Any]:
-        return EARLIER_DEFAULTS.get(self.read_record().get("format_version", FORMAT_VERSION), {})
-
-    def outlived_its_starter(self) -> bool:
-        """Whether the run began from a starter that has been replaced, and has a model of its own to go on from."""
-        began_from = self.read_record().get("fingerprints", {}).get("init_from")
-        return began_from in EARLIER_STARTERS and (self.path / "model.safetensors").exists()
-
     def plan(self, recipe: Recipe) -> list[StageName]:
         """The stages to go through, those that this folder has finished included.
 
@@ -108,7 +96,7 @@ class RunFolder:
             )
         if begun:
             settled = recipe.model_dump(exclude={"stages", *(set(STAGES) - set(begun))})
-            self.check_unchanged(merge(self.earlier_defaults(), record["recipe"]), settled)
+            self.check_unchanged(record["recipe"], settled)
         return stages[: max(map(stages.index, recipe.stages)) + 1]
 
     def check_unchanged(self, recorded: dict[str, Any], given: dict[str, Any], section: str = "") -> None:
@@ -127,7 +115,7 @@ class RunFolder:
         begun = [name for name in STAGES if name == stage or name in earlier.get("begun", [])]
         launch = {"stage": stage, **launch, "versions": {library: version(library) for library in LIBRARIES}}
         record = {
-            "format_version": earlier.get("format_version", FORMAT_VERSION),
+            "format_version": FORMAT_VERSION,
             "begun": begun,
             "fingerprints": fingerprints,
             "recipe": recipe.model_dump(),

@@ -32,11 +32,10 @@ class Workbench:
     train: Examples
     validation: Examples
     processes: Processes
-    word_looks: Tensor | None = None  # those of the model's word spotter
 
     @cached_property
     def imagined(self) -> ImaginedRegions:
-        return ImaginedRegions(self.train, len(self.processor.tokens), self.word_looks)
+        return ImaginedRegions(self.train, len(self.processor.tokens))
 
     @property
     def contrast(self) -> Examples:
@@ -82,8 +81,7 @@ class Stage(ABC):
 
     def networks(self, step: int | None = None) -> list[nn.Module]:
         """The networks that learn in that step, or in any."""
-        model = self.model
-        return [model.manager, model.worker, *([model.spotter] if model.spotter else [])]
+        return [self.model.manager, self.model.worker]
 
     def phases(self) -> list[Phase]:
         return [Phase(self.settings.epochs, self.settings.text_only, self.settings.learning_rate)]

@@ -24,7 +24,6 @@ model:                         # fields of DHPVConfig; with --init_from, the che
   attention_size: 128
   word_attention_heads: 4
   coverage: true
-  word_spotting: true          # by the encoder's text tower; it applies only to a SigLIP
   tie_word_embeddings: true
 value_size: 256                # units of the retrieval and value networks
 
@@ -42,7 +41,7 @@ pretrain:                      # Eq. 17
   epochs: 10                   # passes over the paragraphs that have a photo; may be a fraction
   batch_size: 32               # photos a step, over all processes and accumulation steps
   text_only: 1.5               # paragraphs without a photo for each one with a photo, if the data has any
-  photo_epochs: 2              # after epochs with such paragraphs: more on the photos alone, at half the rate
+  photo_epochs: 4              # after epochs with such paragraphs: more on the photos alone, at half the rate
   optimizer: adamw             # or sgd
   learning_rate: 2.0e-3
   schedule: linear             # a short warm-up, then down to zero; "stepped" is x 0.8 every 3 epochs
@@ -54,7 +53,7 @@ pretrain:                      # Eq. 17
   stop_loss_weight: 5.0
 
 rewards:                       # Eq. 11-14, 18 and 19
-  epochs: 1.2                  # longer raises CIDEr-D, but teaches filler and contradictions
+  epochs: 1.2
   batch_size: 16
   text_only: 1.5
   optimizer: adamw

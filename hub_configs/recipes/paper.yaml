@@ -8,7 +8,6 @@ model:
   attention_size: 512
   word_attention_heads: 0
   coverage: false
-  word_spotting: false
   tie_word_embeddings: false
 value_size: 512
 generation:

@@ -11,7 +11,6 @@ from dhpv import DHPVConfig
 IDS = torch.tensor([[4, 5, 4, 3, 6, 3, 0, 0, 0], [7, 3, 8, 8, 9, 3, 7, 8, 3]])
 LABELS = IDS.masked_fill(IDS == 0, -100)
 PAPER = {"word_attention_heads": 0, "coverage": False, "tie_word_embeddings": False, "embedding_size": 8}
-PAPER |= {"word_spotting": False}
 
 
 def features(photos=2, regions=5):
@@ -22,14 +21,6 @@ def plain_lstm(lstm, gates, state):
     write, keep, show, candidate = (gates + lstm.recurrent(state[0])).chunk(4)
     cell = keep.sigmoid() * state[1] + write.sigmoid() * candidate.tanh()
     return show.sigmoid() * cell.tanh(), cell
-
-
-def plain_evidence(spotter, photo, table):
-    evidence = []
-    for word, look in enumerate(spotter.looks):
-        cosine = functional.cosine_similarity(photo, look[None]).max()
-        evidence.append((cosine - spotter.usual[word]) / spotter.spread[word] * (1 + spotter.trust(table[word])))
-    return torch.cat(evidence)
 
 
 def plain_loss(model, photo, sentences):
@@ -57,12 +48,7 @@ def plain_loss(model, photo, sentences):
             if worker.heads:
                 for query, part in zip(worker.region_query(state[0]).chunk(2), regions.chunk(2, 1), strict=True):
                     seen.append((part @ query / 2).softmax(0) @ part)
-            readout = worker.readout(torch.cat(seen))
-            logits = worker.output(readout)
-            if model.spotter:
-                logits = logits + 1.5 * worker.evidence_gate(readout).sigmoid() * plain_evidence(
-                    model.spotter, photo, table
-                )
+            logits = worker.output(worker.readout(torch.cat(seen)))
             if worker.coverage:
                 uses = [[written.count(token), sentence[:place].count(token)] for token in range(12)]
                 logits = logits + (torch.tensor(uses) * worker.coverage(table)).sum(1)
@@ -81,7 +67,6 @@ def test_loss_and_gradient_equal_a_plain_reading_of_the_equations(tiny_model, ar
     loss = model(photos, input_ids=IDS, labels=LABELS).loss
 
     policy = [*model.manager.parameters(), *model.worker.parameters()]
-    policy += model.spotter.parameters() if model.spotter else []
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(
         torch.autograd.grad(loss, policy), torch.autograd.grad(expected, policy), atol=1e-4, rtol=1e-4
@@ -166,17 +151,6 @@ def test_save_and_load_change_no_output(tiny_model, tmp_path, architecture):
     assert torch.equal(loaded.generate(photos), model.generate(photos))
     assert loaded.generation_config.min_words == 9
     assert (loaded.worker.output.weight is loaded.worker.embedding.weight) == (not architecture)
-
-
-def test_a_checkpoint_of_format_1_loads_whole(tiny_model, tmp_path):
-    model = tiny_model(word_spotting=False)
-    model.save_pretrained(tmp_path)
-    config = json.loads((tmp_path / "config.json").read_text())
-    del config["word_spotting"]
-    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 1}))
-    loaded, report = AutoModel.from_pretrained(tmp_path, output_loading_info=True)
-    assert not any(report.values())
-    assert torch.equal(loaded(features(), labels=LABELS).loss, model(features(), labels=LABELS).loss)
 
 
 def test_a_checkpoint_of_a_later_format_is_refused(tiny_model, tmp_path):

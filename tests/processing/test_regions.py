@@ -65,24 +65,6 @@ def test_regions_are_means_of_the_networks_own_output(tmp_path, capfd, model_typ
     torch.testing.assert_close(features[0].float(), expected, rtol=2e-3, atol=1e-4)
 
 
-def test_head_pooling_is_siglips_own_head_on_the_patches_of_each_box(tmp_path):
-    network = transformers.SiglipModel(transformers.SiglipConfig(vision_config=PATCHES, text_config=TEXT)).eval()
-    encoder = RegionEncoder(saved(network, tmp_path), pooling="head")
-    with torch.no_grad():
-        grid = network.vision_model(plain_pixels(noise(0), 48)).last_hidden_state.view(6, 6, 16)
-        boxes = [box for level in (1, 2, 3, 6) for rows in grid.chunk(level) for box in rows.chunk(level, dim=1)]
-        expected = torch.cat([network.vision_model.head(box.reshape(1, -1, 16)) for box in boxes])
-    features = RegionEncoder(**encoder.settings).encode([noise(0)]).region_features[0]
-    torch.testing.assert_close(features.float(), expected, rtol=2e-3, atol=1e-4)
-
-
-def test_only_a_siglip_has_a_head_to_pool_with(tiny_encoder):
-    with pytest.raises(ValueError, match="needs a SigLIP"):
-        RegionEncoder(tiny_encoder, pooling="head").encode([noise(0)])
-    with pytest.raises(ValueError, match="not 'max'"):
-        RegionEncoder(tiny_encoder, pooling="max")
-
-
 @pytest.mark.parametrize(
     ("preprocessing", "size"),
     [

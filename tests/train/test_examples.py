@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 from dhpv.train.decoding_defaults import repeatable_ids, words_before_last_sentence
-from dhpv.train.imagined_regions import ImaginedRegions
 
 
 def test_the_log_says_how_much_text_the_limits_cut(workbench, caplog):
@@ -50,17 +49,6 @@ def test_imagined_regions_move_towards_the_paragraphs_own_photo(workbench, with_
         .mean(1)
         .norm()
     )
-
-
-def test_a_word_that_no_photo_has_moves_imagined_regions_towards_its_look(workbench, with_text_only):
-    _, bench = workbench(data=with_text_only)
-    train, unseen, red = bench.train, len(bench.processor.tokens), bench.processor.tokens.index("red")
-    looks = ImaginedRegions(train, unseen + 1).effects
-    assert not looks[unseen].any()
-    looks[unseen] = looks[red]
-    effects = ImaginedRegions(train, unseen + 1, 7 * looks).effects
-    assert torch.cosine_similarity(effects[unseen], looks[red], dim=0) > 0.999
-    assert 1 < effects[unseen].norm() / looks[red].norm() < 3  # the looks' own scale is fitted away
 
 
 def test_the_length_target_follows_the_commonest_length():

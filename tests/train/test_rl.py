@@ -8,12 +8,10 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from torch.nn import functional
 from transformers import AutoModel, AutoProcessor
 
 from dhpv import load_paragraphs
 from dhpv.processing.feature_cache import region_features
-from dhpv.processing.word_looks import word_looks
 from dhpv.scoring import score
 from dhpv.train.recipe import STAGES
 from dhpv.train.rl import main
@@ -107,40 +105,6 @@ def test_fine_tuning_learns_the_users_words(finished_run, smoke_arguments, photo
     assert "façade" in processor.decode(model.generate(**processor(data / "red_top.png"))[0])
     assert model.estimate_values(**processor(data / "red_top.png", "A façade.")).word_values.all()
     assert "grows by 1 words" in caplog.text
-
-
-def test_a_siglip_trains_a_word_spotter_that_learns_new_words_too(
-    smoke_arguments, tiny_siglip, with_text_only, photo_folder, tmp_path
-):
-    first, second = tmp_path / "first", tmp_path / "second"
-    assert main(smoke_arguments(first, "--data", with_text_only, **{"regions.encoder": tiny_siglip})) == 0
-    assert weights(first / "stages/rewards", "spotter.trust") != weights(
-        first / "stages/pretrain/best", "spotter.trust"
-    )
-
-    data = shutil.copytree(photo_folder, tmp_path / "data")
-    (data / "metadata.jsonl").write_text((photo_folder / "metadata.jsonl").read_text().replace("wall", "fence"))
-    assert main(smoke_arguments(second, "--init_from", first, "--stages", "pretrain", "--data", data)) == 0
-    model, processor = AutoModel.from_pretrained(second), AutoProcessor.from_pretrained(second)
-    looks = word_looks(processor.tokens, processor.region_encoder)
-    torch.testing.assert_close(model.spotter.looks, functional.normalize(looks - looks[:-1].mean(0)))
-    assert model.spotter.usual[:-1].tolist() == weights(first)["spotter.usual"]
-    assert "fence" in processor.decode(model.generate(**processor(data / "red_top.png"))[0])
-
-
-def test_a_run_folder_of_format_1_goes_on_under_the_defaults_it_began_with(smoke_arguments, tiny_siglip, tmp_path):
-    siglip = {"regions.encoder": tiny_siglip}
-    then = {"model.word_spotting": False, "pretrain.photo_epochs": 4}
-    assert main(smoke_arguments(tmp_path / "whole", **then | siglip)) == 0
-    assert main(smoke_arguments(tmp_path / "old", "--stages", "pretrain", **then | siglip)) == 0
-    record = json.loads((tmp_path / "old/run.json").read_text())
-    del record["recipe"]["model"]["word_spotting"]
-    (tmp_path / "old/run.json").write_text(json.dumps(record | {"format_version": 1}))
-
-    for stages in ("pretrain,rewards", ",".join(STAGES)):
-        assert main(smoke_arguments(tmp_path / "old", "--stages", stages, **siglip)) == 0
-    assert weights(tmp_path / "old/stages/values") == weights(tmp_path / "whole/stages/values")
-    assert not weights(tmp_path / "old", "spotter")
 
 
 def test_the_paper_recipe_runs_every_stage(smoke_arguments, tmp_path):
