@@ -27,6 +27,7 @@ SETTINGS = [
     "pretrain.text_only=0",
     "pretrain.epochs=1",
     "rewards.turns={both: paragraph}",
+    "rewards.metric=cider",
     "rewards.batch_size=8",
     "rewards.samples=5",
     "rewards.text_only=0",

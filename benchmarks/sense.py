@@ -1,4 +1,4 @@
-"""What caption metrics do not see: fluency by GPT-2, and fit to the photo by a model that training never used.
+"""What caption metrics do not see: slips, fluency by GPT-2, and fit to the photo by a model unused in training.
 
     python benchmarks/sense.py --data FOLDER/stanford ours.json theirs.json
 
@@ -17,6 +17,7 @@ from dhpv.cli.score import read_results
 from dhpv.processing.paragraphs import read_paragraphs
 from dhpv.processing.photos import read_photo
 from dhpv.processing.text import join_tokens, split_sentences
+from dhpv.scoring.slips import Slips, count_slips
 from dhpv.scoring.variety import text_statistics
 
 LANGUAGE_MODEL = "openai-community/gpt2"
@@ -75,12 +76,21 @@ def main() -> None:
     systems = [[typeset(result[record.image_id]) for record in records] for result in results]
     ranks = photo_ranks([record.photo for record in records], systems)
 
-    print(f"| system | repeated trigrams | GPT-2 perplexity | own photo first of {len(records)} | in the first 5 |")
-    print("|---" * 5 + "|")
+    columns = [
+        "system",
+        "repeated trigrams",
+        "GPT-2 perplexity",
+        f"own photo first of {len(records)}",
+        "in the first 5",
+    ]
+    columns += [f"with {name}" for name in Slips._fields]
+    print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
     for path, texts, perplexity, rank in zip(arguments.results, systems, perplexities(systems), ranks, strict=True):
         repeated = text_statistics(texts)["repeated_trigrams"]
         first, top_five = ((rank < count).float().mean() for count in (1, 5))
-        print(f"| {path.stem} | {repeated:.1%} | {perplexity:.1f} | {first:.1%} | {top_five:.1%} |")
+        slips = torch.tensor([count_slips(text) for text in texts]).bool().float().mean(0)
+        shares = " | ".join(f"{share:.1%}" for share in (first, top_five, *slips))
+        print(f"| {path.stem} | {repeated:.1%} | {perplexity:.2f} | {shares} |")
 
 
 if __name__ == "__main__":

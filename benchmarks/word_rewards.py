@@ -17,7 +17,10 @@ from dhpv.train.processes import Processes
 from dhpv.train.recipe import load_recipe
 
 ROLLOUTS = 20
-AS_IN_THE_PAPER = [f"rewards.rollouts={ROLLOUTS}", "rewards.word_target=sentence", "rewards.temperature=1"]
+AS_IN_THE_PAPER = [
+    f"rewards.{setting}"
+    for setting in (f"rollouts={ROLLOUTS}", "word_target=sentence", "temperature=1", "metric=cider")
+]
 
 
 def measure() -> Iterator[Row]:

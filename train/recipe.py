@@ -8,6 +8,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from dhpv import hub_configs
+from dhpv.scoring.slips import Slips
 
 RECIPES = Path(hub_configs.__file__).parent / "recipes"
 
@@ -15,6 +16,7 @@ StageName = Literal["pretrain", "rewards", "retrieval", "value_networks", "value
 STAGES: tuple[StageName, ...] = get_args(StageName)
 Half = Literal["manager", "worker", "both"]
 BUILT_IN_METRICS = ("cider", "bleu_1", "bleu_2", "bleu_3", "bleu_4", "rouge_l")
+BUILT_IN_REWARDS = (*BUILT_IN_METRICS, *Slips._fields)
 
 Count = Annotated[int, Field(ge=1)]
 Whole = Annotated[int, Field(ge=0)]
@@ -135,8 +137,8 @@ class RewardSettings(PolicyGradientSettings):
     @model_validator(mode="after")
     def _metrics_exist(self) -> Self:
         for name in self.metric:
-            if name not in BUILT_IN_METRICS and ":" not in name:
-                raise ValueError(f"metric {name!r} is none of {', '.join(BUILT_IN_METRICS)} and no FILE.py:FUNCTION")
+            if name not in BUILT_IN_REWARDS and ":" not in name:
+                raise ValueError(f"metric {name!r} is none of {', '.join(BUILT_IN_REWARDS)} and no FILE.py:FUNCTION")
         return self
 
 
@@ -160,9 +162,14 @@ class Recipe(Settings):
     values: ValueSettings
 
 
-def load_recipe(source: str = "default", overrides: Sequence[str] = ()) -> Recipe:
-    """A built-in recipe's name or a YAML file, under `overrides` such as "pretrain.epochs=3"."""
-    settings = _read(source)
+def load_recipe(
+    source: str = "default", overrides: Sequence[str] = (), earlier_defaults: dict[str, Any] | None = None
+) -> Recipe:
+    """A built-in recipe's name or a YAML file, under `overrides` such as "pretrain.epochs=3".
+
+    `earlier_defaults` take the place of default.yaml's values, for a run that began under them.
+    """
+    settings = _read(source, earlier_defaults or {})
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals:
@@ -181,7 +188,7 @@ def load_recipe(source: str = "default", overrides: Sequence[str] = ()) -> Recip
         raise ValueError(f"recipe {source}: {'; '.join(problems)}") from None
 
 
-def _read(source: str, below: tuple[Path, ...] = ()) -> dict[str, Any]:
+def _read(source: str, earlier_defaults: dict[str, Any], below: tuple[Path, ...] = ()) -> dict[str, Any]:
     """A recipe holds only what differs from its `base`."""
     built_in = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
     path = built_in.get(source) or (below[-1].parent / source if below else Path(source)).resolve()
@@ -193,8 +200,8 @@ def _read(source: str, below: tuple[Path, ...] = ()) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise ValueError(f"recipe {source} must hold keys and their values")
     if source == "default":
-        return settings
-    return _merge(_read(str(settings.pop("base", "default")), (*below, path)), settings)
+        return _merge(settings, earlier_defaults)
+    return _merge(_read(str(settings.pop("base", "default")), earlier_defaults, (*below, path)), settings)
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):

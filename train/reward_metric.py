@@ -3,6 +3,7 @@
 import pkgutil
 import runpy
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,9 +12,10 @@ from torch import Tensor
 from dhpv.processing.processing_dhpv import DHPVProcessor
 from dhpv.processing.text import join_tokens, split_sentences
 from dhpv.scoring import References, tokenize
+from dhpv.scoring.slips import Slips, count_slips
 from dhpv.token_layout import FULL_STOP
 
-from .recipe import BUILT_IN_METRICS
+from .recipe import BUILT_IN_METRICS, BUILT_IN_REWARDS
 
 UserMetric = Callable[[list[str], list[list[str]]], Sequence[float]]
 
@@ -21,7 +23,7 @@ UserMetric = Callable[[list[str], list[list[str]]], Sequence[float]]
 def load_user_metrics(names: Mapping[str, float]) -> dict[str, UserMetric]:
     """The callables that `names` give as FILE.py:FUNCTION or MODULE:FUNCTION."""
     metrics = {}
-    for name in names.keys() - BUILT_IN_METRICS:
+    for name in names.keys() - BUILT_IN_REWARDS:
         source, _, function = name.rpartition(":")
         try:
             metrics[name] = runpy.run_path(source)[function] if source.endswith(".py") else pkgutil.resolve_name(name)
@@ -31,12 +33,12 @@ def load_user_metrics(names: Mapping[str, float]) -> dict[str, UserMetric]:
 
 
 class RewardMetric:
-    """A weighted sum of metrics against fixed references.
+    """A weighted sum of metrics against fixed references, less the weighted slips that the references do not make.
 
     Args:
         references: The texts that each target stands for.
         corpus: The references from which CIDEr-D takes its document frequencies.
-        weights: The weight of each metric, by name.
+        weights: The weight of each metric and each kind of slip, by name.
         length_sigma: The width of CIDEr-D's length factor, or None to leave it out.
     """
 
@@ -51,6 +53,7 @@ class RewardMetric:
         self.texts, self.processor, self.weights, self.length_sigma = references, processor, weights, length_sigma
         self.references = References(references, corpus)
         self.user_metrics = load_user_metrics(weights)
+        self.slip_weights = np.array([weights.get(name, 0.0) for name in Slips._fields])
 
         # A model's token may be none of the metrics' ("."), or several ("don't"). Some depend on having neighbours.
         words = [tokenize(join_tokens(["so", token, "so"]))[1:-1] for token in processor.tokens[FULL_STOP:]]
@@ -63,6 +66,10 @@ class RewardMetric:
         tokens, images = ids.cpu().numpy(), targets.cpu().numpy()
         candidates = self.metric_ids.take(tokens, axis=0).reshape(len(tokens), -1)
         total = np.zeros(len(tokens))
+        texts = self.processor.batch_decode(tokens) if self.user_metrics or self.slip_weights.any() else []
+        if self.slip_weights.any():
+            slips = np.array([count_slips(text) for text in texts])
+            total -= (slips - self.allowed_slips[images]).clip(min=0) @ self.slip_weights
         for name, weight in self.weights.items():
             if name == "cider":
                 total += weight * self.references.cider(candidates, images, self.length_sigma)
@@ -70,12 +77,16 @@ class RewardMetric:
                 total += weight * self.references.rouge_l(candidates, images)
             elif name in BUILT_IN_METRICS:
                 total += weight * self.references.bleu(candidates, images)[:, int(name[-1]) - 1]
-            else:
-                total += weight * self._user_scores(name, tokens, images)
+            elif name in self.user_metrics:
+                total += weight * self._user_scores(name, texts, images)
         return torch.from_numpy(total).to(ids.device, torch.float32)
 
-    def _user_scores(self, name: str, tokens: np.ndarray, images: np.ndarray) -> np.ndarray:
-        texts = self.processor.batch_decode(tokens)
+    @cached_property
+    def allowed_slips(self) -> np.ndarray:
+        """A reference about a red car and a blue car lets its paragraph change a colour too: (targets, kinds)."""
+        return np.array([np.max([count_slips(text) for text in texts], axis=0) for texts in self.texts])
+
+    def _user_scores(self, name: str, texts: list[str], images: np.ndarray) -> np.ndarray:
         scores = np.asarray(self.user_metrics[name](texts, [self.texts[image] for image in images]), np.float64)
         if scores.shape != (len(texts),) or not np.isfinite(scores).all():
             raise ValueError(f"rewards.metric: {name} must return one finite number for each of {len(texts)} texts")

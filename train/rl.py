@@ -9,6 +9,7 @@ from pathlib import Path
 from dhpv.processing.source_options import add_source_arguments, source_options
 from dhpv.train.publishing import Publisher, add_hub_arguments
 from dhpv.train.recipe import STAGES, Recipe, load_recipe
+from dhpv.train.run_folder import RunFolder
 
 INTERRUPTED_STATUS = 130
 
@@ -43,7 +44,7 @@ def read_recipe(arguments: argparse.Namespace) -> Recipe:
         if arguments.init_from and override.startswith(("model", "regions")):
             raise ValueError(f"--set {override} cannot apply: the model and its regions come from --init_from")
     stages = [f"stages=[{arguments.stages}]"] if arguments.stages is not None else []
-    return load_recipe(arguments.recipe, [*arguments.set, *stages])
+    return load_recipe(arguments.recipe, [*arguments.set, *stages], RunFolder(arguments.output_dir).earlier_defaults())
 
 
 def train(arguments: argparse.Namespace) -> int:
@@ -56,7 +57,6 @@ def train(arguments: argparse.Namespace) -> int:
     from dhpv.train.loop import Interrupted, LoopOptions
     from dhpv.train.preparation import Inputs
     from dhpv.train.processes import Processes
-    from dhpv.train.run_folder import RunFolder
     from dhpv.train.training_run import TrainingRun
 
     disable_progress_bar()

@@ -14,7 +14,11 @@ from safetensors import SafetensorError
 
 from .recipe import STAGES, Recipe, StageName
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Where the default recipe of an earlier format differed from today's. A run goes on under the defaults it began with.
+EARLIER_DEFAULTS = {1: {"generation": {"trigram_penalty": 4.0}, "rewards": {"epochs": 1.2, "metric": {"cider": 1.0}}}}
+# The fingerprints of released starters, which `--init_from` no longer finds in the package.
+EARLIER_STARTERS = {"0a66ac77497ced0b"}
 LIBRARIES = ("dhpv", "torch", "transformers", "datasets", "accelerate", "numpy", "numba", "pillow")
 PARTIAL = ".partial"
 
@@ -81,6 +85,14 @@ class RunFolder:
             raise ValueError(f"{self._record} was written by a later dhpv: upgrade to resume it")
         return record
 
+    def earlier_defaults(self) -> dict[str, Any]:
+        return EARLIER_DEFAULTS.get(self.read_record().get("format_version", FORMAT_VERSION), {})
+
+    def outlived_its_starter(self) -> bool:
+        """Whether the run began from a starter that has been replaced, and has a model of its own to go on from."""
+        began_from = self.read_record().get("fingerprints", {}).get("init_from")
+        return began_from in EARLIER_STARTERS and (self.path / "model.safetensors").exists()
+
     def plan(self, recipe: Recipe) -> list[StageName]:
         """The stages to go through, those that this folder has finished included.
 
@@ -115,7 +127,7 @@ class RunFolder:
         begun = [name for name in STAGES if name == stage or name in earlier.get("begun", [])]
         launch = {"stage": stage, **launch, "versions": {library: version(library) for library in LIBRARIES}}
         record = {
-            "format_version": FORMAT_VERSION,
+            "format_version": earlier.get("format_version", FORMAT_VERSION),
             "begun": begun,
             "fingerprints": fingerprints,
             "recipe": recipe.model_dump(),

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,10 @@ from .policy_stages import Rewards, Values
 from .preparation import Inputs, prepare
 from .processes import Processes
 from .publishing import Publisher
-from .recipe import BUILT_IN_METRICS, STAGES, Recipe
+from .recipe import BUILT_IN_METRICS, STAGES, Recipe, StageName
 from .reward_metric import load_user_metrics
 from .run_folder import RunFolder, write_atomically
-from .stage import Pretrain, Stage
+from .stage import Pretrain, Stage, Workbench
 from .value_stages import RetrievalStage, ValueNetworks
 
 logger = logging.getLogger(__name__)
@@ -50,9 +51,7 @@ class TrainingRun:
         with folder.locked() if processes.is_main else nullcontext():
             processes.wait()
             stages = folder.plan(self.recipe)
-            model, bench, fingerprints = prepare(self.inputs, self.recipe, stages, processes)
-            if record := folder.read_record():
-                folder.check_unchanged(record["fingerprints"], fingerprints)
+            model, bench, fingerprints = self._prepare(stages)
 
             for name in stages:
                 if folder.stage(name).exists():
@@ -70,6 +69,16 @@ class TrainingRun:
             if processes.is_main:
                 write_atomically(folder.path / "curves.png", draw_curves(folder.read_metrics()))
             logger.info("The best model is in %s", folder.path)
+
+    def _prepare(self, stages: list[StageName]) -> tuple[DHPVModel, Workbench, dict[str, str | None]]:
+        record, own_model = self.folder.read_record(), self.folder.outlived_its_starter()
+        inputs = replace(self.inputs, init_from=str(self.folder.path)) if own_model else self.inputs
+        model, bench, fingerprints = prepare(inputs, self.recipe, stages, self.processes)
+        if own_model:
+            fingerprints["init_from"] = record["fingerprints"]["init_from"]
+        if record:
+            self.folder.check_unchanged(record["fingerprints"], fingerprints)
+        return model, bench, fingerprints
 
     def _launch(self) -> dict[str, Any]:
         processes = self.processes

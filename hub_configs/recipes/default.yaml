@@ -32,7 +32,7 @@ generation:                    # used to validate and to explore, and saved as t
   target_words: typical
   max_sentences: 14
   max_sentence_words: 30
-  trigram_penalty: 4.0
+  trigram_penalty: 3.0
   opening_trigram_penalty: 0.5
   repeat_penalty: 4.0
   num_beams: 3
@@ -53,7 +53,7 @@ pretrain:                      # Eq. 17
   stop_loss_weight: 5.0
 
 rewards:                       # Eq. 11-14, 18 and 19
-  epochs: 1.2
+  epochs: 2.2
   batch_size: 16
   text_only: 1.5
   optimizer: adamw
@@ -70,7 +70,10 @@ rewards:                       # Eq. 11-14, 18 and 19
   samples: 5                   # paragraphs a photo, or rewrites a sentence
   temperature: 0.7
   cross_entropy_weight: 0.03   # of Eq. 17, which keeps the English in shape
-  metric: {cider: 1.0}         # weights of cider, bleu_1 to bleu_4, rouge_l and FILE.py:FUNCTION
+  metric:                      # weights of cider, bleu_1 to bleu_4, rouge_l, FILE.py:FUNCTION and slips
+    cider: 1.0
+    colour_changes: 0.12       # what each slip costs; see docs/method.md
+    person_changes: 0.12
   length_sigma: null           # the width of CIDEr-D's length factor; null leaves the factor out
   rollouts: 20                 # K of Eq. 12, for the word credit
   rollout_chunk: 4096          # rollouts in memory at once

@@ -39,6 +39,7 @@ rewards:
   greedy: true
   temperature: 1
   cross_entropy_weight: 0
+  metric: cider
   rollouts: 20
   word_target: sentence
 retrieval: {epochs: 10, negatives: least_similar, margin: 0.2}

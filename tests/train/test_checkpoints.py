@@ -151,3 +151,20 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_it_does_harm(pretraining
     assert "not finite at step 4" in capsys.readouterr().err
     assert checkpoints(tmp_path) == ["pretrain-000000003.safetensors"]
     assert pretraining.finishes_well()
+
+
+def test_a_run_resumes_after_an_upgrade_has_replaced_its_starter(smoke_arguments, finished_run, tmp_path, monkeypatch):
+    def fine_tune(run, starter):
+        return main(smoke_arguments(tmp_path / run, "--init_from", starter, "--stages", "pretrain,rewards"))
+
+    old, new = finished_run / "stages/pretrain", finished_run / "stages/values"
+    assert fine_tune("whole", old) == 0
+    with monkeypatch.context() as patch:
+        at_step(patch, "pretrain", 25, lambda *_: os.kill(os.getpid(), signal.SIGINT))
+        assert fine_tune("run", old) == 130
+    assert fine_tune("run", new) == 1
+
+    began_from = RunFolder(tmp_path / "run").read_record()["fingerprints"]["init_from"]
+    monkeypatch.setattr("dhpv.train.run_folder.EARLIER_STARTERS", {began_from})
+    assert fine_tune("run", new) == 0
+    assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")

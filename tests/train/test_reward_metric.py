@@ -62,6 +62,17 @@ def test_sentence_rewards_sum_to_the_paragraphs_score(processor):
     assert (rewards[:, 0] > 0).all()
 
 
+def test_a_slip_costs_its_weight_unless_a_reference_makes_it_too():
+    text = "A man has a red car. She has a blue car. There is a green car."
+    references = [["A man has a car."], ["A car.", "A red car passes a blue car."], [text + " There is a car."]]
+    processor = DHPVProcessor.from_paragraphs([text], None, min_count=1)
+    ids, rows = processor(text=[text] * 3)["input_ids"], torch.arange(3)
+    weights = {"bleu_1": 1, "colour_changes": 100, "person_changes": 10, "reintroductions": 1}
+    plain = RewardMetric(references, references, processor, {"bleu_1": 1})(ids, rows)
+    costs = plain - RewardMetric(references, references, processor, weights)(ids, rows)
+    assert costs.tolist() == pytest.approx([211, 111, 0])
+
+
 def test_a_users_function_gets_text_and_references(processor, tmp_path):
     (tmp_path / "mine.py").write_text(
         "def lengths(texts, references):\n"

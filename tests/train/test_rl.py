@@ -107,6 +107,20 @@ def test_fine_tuning_learns_the_users_words(finished_run, smoke_arguments, photo
     assert "grows by 1 words" in caplog.text
 
 
+def test_a_run_folder_of_format_1_goes_on_under_the_defaults_it_began_with(smoke_arguments, tmp_path):
+    then = {"generation.trigram_penalty": 4, "rewards.metric": "cider"}
+    assert main(smoke_arguments(tmp_path / "whole", **then)) == 0
+    assert main(smoke_arguments(tmp_path / "old", "--stages", "pretrain", **then)) == 0
+    assert main(smoke_arguments(tmp_path / "old")) == 1
+
+    old = RunFolder(tmp_path / "old")
+    (old.path / "run.json").write_text(json.dumps(old.read_record() | {"format_version": 1}))
+    for stages in ("pretrain,rewards", ",".join(STAGES)):
+        assert main(smoke_arguments(old.path, "--stages", stages)) == 0
+    assert old.read_record()["recipe"] == RunFolder(tmp_path / "whole").read_record()["recipe"]
+    assert weights(old.stage("values")) == weights(tmp_path / "whole/stages/values")
+
+
 def test_the_paper_recipe_runs_every_stage(smoke_arguments, tmp_path):
     small = {"regions.boxes": "pyramid", "value_size": 8, "rewards.steps_per_turn": 1, "rewards.rollouts": 2}
     small |= {f"model.{part}_size": 8 for part in ("hidden", "embedding", "attention")}
