@@ -56,9 +56,8 @@ def train_rows(arguments: argparse.Namespace) -> dict[str, Path]:
             f"--output_dir={arguments.output_dir / row}",
             f"--init_from={models[start]}",
         ]
-        if status := rl.main(
-            [*folders, f"--stages={stage}", f"--set=rewards.rollouts={arguments.rollouts}", *overrides]
-        ):
+        overrides += [f"--set=rewards.rollouts={arguments.rollouts}", "--set=rewards.metric=cider"]
+        if status := rl.main([*folders, f"--stages={stage}", *overrides]):
             raise SystemExit(status)
         models[row] = arguments.output_dir / row / "stages" / stage
     return models
