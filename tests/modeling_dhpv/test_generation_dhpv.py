@@ -88,12 +88,12 @@ def test_no_special_token_and_no_empty_sentence_however_likely(tiny_model, photo
 def test_samples_follow_the_policy(model, photos):
     torch.manual_seed(0)
     options = {"do_sample": True, "temperature": 1.7, "repeat_penalty": 1.0}
-    drawn = model.generate(photos[:1], num_sentences=1, max_sentence_words=2, num_return_sequences=20_000, **options)
+    drawn = model.generate(photos[:1], num_sentences=1, max_sentence_words=2, num_return_sequences=200_000, **options)
     first = plain_log_probs(model, photos[0], [], 2, temperature=1.7)
     for word in range(4, 11):
         second = plain_log_probs(model, photos[0], [word], 2, repeat_penalty=1.0, temperature=1.7)
         shares = drawn[drawn[:, 0] == word, 1].bincount(minlength=12) / len(drawn)
-        torch.testing.assert_close(shares, (first[word] + second).exp(), atol=0.008, rtol=0)
+        torch.testing.assert_close(shares, (first[word] + second).exp(), atol=0.004, rtol=0)
 
 
 @pytest.mark.parametrize("narrowing", [{"top_k": 1}, {"top_p": 1e-6}, {"temperature": 1e-5}])
