@@ -24,7 +24,7 @@ from .regions_imported import FeatureFiles, imported_regions
 logger = logging.getLogger(__name__)
 
 # Raise this when the same photo and settings would give other features, or the files change their layout.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,8 @@ def _import_feature_files(dataset: datasets.Dataset, feature_files: FeatureFiles
 
 
 def _cache_folder(settings: object) -> Path:
-    return Path(datasets.config.HF_DATASETS_CACHE) / "dhpv_regions" / _digest_json([CACHE_VERSION, settings])
+    # Run folders record the last part in their data's fingerprint, so it must not change with the cache's version.
+    return Path(datasets.config.HF_DATASETS_CACHE) / "dhpv_regions" / f"v{CACHE_VERSION}" / _digest_json([1, settings])
 
 
 def _entry(folder: Path, digest: str) -> Path:

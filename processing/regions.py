@@ -1,5 +1,6 @@
-"""Photos to 50 region features with their boxes."""
+"""Photos to region features with their boxes."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,11 +15,12 @@ from .detector import Detector
 from .photos import Photo, PhotoError, read_ahead, read_photo
 from .regions_networks import GridEncoder, check_unchanged, pin_revision, read_config
 from .regions_pooling import pyramid_boxes
+from .regions_tokens import TokenEncoder
 from .regions_vgg import VGGEncoder
 
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
-PYRAMID = "pyramid"
+PYRAMID, TOKENS = "pyramid", "tokens"
 
 Device = torch.device | str | None
 
@@ -46,7 +48,8 @@ class RegionEncoder:
     Args:
         encoder: Hub id or folder of a patch or convolutional vision network, or of timm's VGG-16.
         revision: Its branch, tag or commit.
-        boxes: `"pyramid"` for a fixed 1 + 2x2 + 3x3 + 6x6 grid, or the Hub id or folder of a DETR detector.
+        boxes: `"pyramid"` for a fixed 1 + 2x2 + 3x3 + 6x6 grid, the Hub id or folder of a DETR detector, or
+            `"tokens"` if `encoder` is an image-text model whose image tokens are the regions.
         boxes_revision: The detector's branch, tag or commit.
         image_size: The side in pixels at which the encoder sees a photo, if not the one that it was trained at.
         detector_size: The side in pixels at which the detector sees a photo.
@@ -64,9 +67,12 @@ class RegionEncoder:
         for key, size in {"image_size": image_size, "detector_size": detector_size}.items():
             if size is not None and not (isinstance(size, int) and 16 <= size <= 2048):
                 raise ValueError(f"{key} must be a whole number of pixels from 16 to 2048, not {size!r}")
+        if boxes == TOKENS and image_size is not None:
+            raise ValueError(f"image_size cannot be set: {encoder} makes its image tokens at a size of its own")
         self.encoder = _absolute_if_local(encoder)
         self.revision = DEFAULT_REVISION if revision is None and encoder == DEFAULT_ENCODER else revision
-        self.boxes = PYRAMID if boxes == PYRAMID else _absolute_if_local(boxes)
+        self.has_detector = boxes not in (PYRAMID, TOKENS)
+        self.boxes = _absolute_if_local(boxes) if self.has_detector else str(boxes)
         self.boxes_revision = boxes_revision
         self.image_size = image_size
         self.detector_size = detector_size
@@ -79,7 +85,7 @@ class RegionEncoder:
             "revision": pin_revision(self.encoder, self.revision),
             "boxes": self.boxes,
         }
-        if self.boxes != PYRAMID:
+        if self.has_detector:
             settings["boxes_revision"] = pin_revision(self.boxes, self.boxes_revision)
             settings["detector_size"] = self.detector_size
         if self.image_size is not None:
@@ -109,9 +115,9 @@ class RegionEncoder:
         The network takes one photo at a time: a matrix product rounds differently with the size of its batch.
         """
         device = torch.device(device or "cpu")
-        encoder = _load_encoder(self.encoder, self.settings["revision"], self.image_size, device)
+        encoder = _load_encoder(self.encoder, self.settings["revision"], self.image_size, self.boxes == TOKENS, device)
         detector = None
-        if self.boxes != PYRAMID:
+        if self.has_detector:
             detector = _load_detector(self.boxes, self.settings["boxes_revision"], self.detector_size, device)
 
         def read(photo: Photo) -> list[Tensor]:
@@ -123,8 +129,12 @@ class RegionEncoder:
                 yield pixels
                 continue
             with torch.no_grad(), torch.autocast(device.type, enabled=False):
-                boxes = pyramid_boxes() if detector is None else detector(pixels[1].to(device))
-                features = encoder(pixels[0].to(device), boxes)
+                if isinstance(encoder, TokenEncoder):
+                    features = encoder(pixels[0].to(device))
+                    boxes = pyramid_boxes((math.isqrt(len(features)),))
+                else:
+                    boxes = pyramid_boxes() if detector is None else detector(pixels[1].to(device))
+                    features = encoder(pixels[0].to(device), boxes)
             yield Regions(features.half().cpu(), boxes)
 
 
@@ -134,11 +144,15 @@ def _absolute_if_local(name: str | Path) -> str:
 
 # The networks live here and not on the instance, which processors copy and save.
 @lru_cache(maxsize=2)
-def _load_encoder(name: str, revision: str, image_size: int | None, device: torch.device) -> GridEncoder | VGGEncoder:
+def _load_encoder(
+    name: str, revision: str, image_size: int | None, tokens: bool, device: torch.device
+) -> GridEncoder | VGGEncoder | TokenEncoder:
     check_unchanged(name, revision)
     saved = read_config(name, revision)
     # Loading may draw random numbers, and a seeded run must not depend on whether its features were cached.
     with torch.random.fork_rng(devices=[]):
+        if tokens:
+            return TokenEncoder(name, revision, device).to(device).eval()
         if saved.get("architecture") == "vgg16":
             return VGGEncoder(name, revision, image_size, saved["pretrained_cfg"]).to(device).eval()
         if "pretrained_cfg" in saved:

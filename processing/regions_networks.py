@@ -115,7 +115,7 @@ class GridEncoder(nn.Module):
 
     def __init__(self, name: str, revision: str, image_size: int | None) -> None:
         super().__init__()
-        with _quiet_transformers():
+        with quiet_transformers():
             config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
         config = getattr(config, "vision_config", config)
         config.vision_use_head = False  # SigLIP's pooling head, whose output we do not use
@@ -142,10 +142,11 @@ class GridEncoder(nn.Module):
 
 
 def load_pretrained(model_class: Any, name: str, revision: str | None, **options: Any) -> Any:
-    """Load in float32, without the report on unused weights (a text tower, a classifier) but refusing missing ones."""
-    with _quiet_transformers():
+    """Load without the report on unused weights (a text tower, a classifier), but refusing missing ones."""
+    options.setdefault("dtype", torch.float32)
+    with quiet_transformers():
         network, report = model_class.from_pretrained(
-            name, revision=revision, dtype=torch.float32, output_loading_info=True, trust_remote_code=False, **options
+            name, revision=revision, output_loading_info=True, trust_remote_code=False, **options
         )
     missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
     if missing:
@@ -154,7 +155,7 @@ def load_pretrained(model_class: Any, name: str, revision: str | None, **options
 
 
 @contextmanager
-def _quiet_transformers() -> Iterator[None]:
+def quiet_transformers() -> Iterator[None]:
     verbosity = transformers_logging.get_verbosity()
     transformers_logging.set_verbosity_error()
     hook = transformers_logging.set_tqdm_hook(lambda make, args, kwargs: make(*args, **kwargs | {"disable": True}))

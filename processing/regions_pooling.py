@@ -7,12 +7,12 @@ PYRAMID_LEVELS = (1, 2, 3, 6)
 NUM_REGIONS = sum(level**2 for level in PYRAMID_LEVELS)  # 50, as in the paper
 
 
-def pyramid_boxes() -> Tensor:
-    """(50, 4): the whole photo, then its 2x2, 3x3 and 6x6 grids in reading order."""
+def pyramid_boxes(levels: tuple[int, ...] = PYRAMID_LEVELS) -> Tensor:
+    """Square grids of these sides in reading order. By default (50, 4): the whole photo, then 2x2, 3x3 and 6x6."""
     return torch.tensor(
         [
             [column / level, row / level, (column + 1) / level, (row + 1) / level]
-            for level in PYRAMID_LEVELS
+            for level in levels
             for row in range(level)
             for column in range(level)
         ]

@@ -1,0 +1,62 @@
+"""The image tokens of a vision-language model, as regions on a square grid."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface, AutoConfig, AutoModelForImageTextToText
+
+from .regions_networks import InputFormat, load_pretrained, quiet_transformers
+
+# Whether each kind of model takes a photo as a stack of tiles. We give it one tile, the whole photo.
+TAKES_TILES = {"idefics3": True, "smolvlm": True, "llava": False}
+HEAD_BY_HEAD = "dhpv_head_by_head"
+
+
+def attend_head_by_head(
+    module: nn.Module, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, scaling: float, **_: Any
+) -> tuple[Tensor, None]:
+    """One photo's unmasked attention. In bfloat16 on a CPU, this takes half the time of torch's fused kernel."""
+    heads = zip(queries[0] * scaling, keys[0], values[0], strict=True)
+    return torch.stack([(query @ key.T).softmax(1) @ value for query, key, value in heads], dim=1)[None], None
+
+
+AttentionInterface.register(HEAD_BY_HEAD, attend_head_by_head)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cpu":
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+class TokenEncoder(nn.Module):
+    """The vision tower and connector of an image-text model: a region is one of the vectors that its decoder reads."""
+
+    def __init__(self, name: str, revision: str, device: torch.device) -> None:
+        super().__init__()
+        with quiet_transformers():
+            config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+        if config.model_type not in TAKES_TILES:
+            raise ValueError(
+                f"{name}: the model type {config.model_type!r} is not supported; these are: {', '.join(TAKES_TILES)}"
+            )
+        config.text_config.num_hidden_layers = 0
+        # The models were trained in bfloat16, so float32 would only be slower.
+        dtype = torch.bfloat16 if config.dtype == torch.bfloat16 and has_fast_bfloat16(device) else torch.float32
+        attention = HEAD_BY_HEAD if device.type == "cpu" and dtype == torch.bfloat16 else "sdpa"
+        self.network = load_pretrained(
+            AutoModelForImageTextToText, name, revision, config=config, dtype=dtype, attn_implementation=attention
+        ).model
+        self.network.set_input_embeddings(None)
+        self.takes_tiles = TAKES_TILES[config.model_type]
+        self.input_format = InputFormat.from_pretrained(name, revision, config.vision_config.image_size)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """(tokens, size), in reading order."""
+        pixels = pixels.to(self.network.dtype)
+        [tokens] = self.network.get_image_features(pixels[None] if self.takes_tiles else pixels).pooler_output
+        if math.isqrt(len(tokens)) ** 2 != len(tokens):
+            raise ValueError(f"{self.network.name_or_path}: its {len(tokens)} image tokens do not lie on a square grid")
+        return tokens
