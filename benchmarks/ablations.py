@@ -12,10 +12,10 @@ from pathlib import Path
 import dhpv
 from dhpv.scoring.scores import score_images
 from dhpv.train import rl
-from dhpv.train.models import rebuilt
-from dhpv.train.preparation import Inputs, prepare
-from dhpv.train.processes import Processes
+from dhpv.train.data.preparation import Inputs, prepare
 from dhpv.train.recipe import load_recipe
+from dhpv.train.run.models import rebuilt
+from dhpv.train.run.processes import Processes
 
 # The paper's credit, on greedy words, with the default recipe's optimizer and decoding.
 PAPER = {"greedy": "true", "temperature": 1, "cross_entropy_weight": 0, "steps_per_turn": 5}

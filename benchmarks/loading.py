@@ -13,7 +13,7 @@ import datasets
 import timing
 from timing import Row, best_time
 
-from dhpv.processing.paragraphs import load_paragraphs
+from dhpv.processing.sources.paragraphs import load_paragraphs
 
 
 def measure() -> Iterator[Row]:

@@ -12,13 +12,13 @@ from arithmetic import floor_seconds
 from timing import Row, best_time
 
 from dhpv import DHPVModel
+from dhpv.train.data.preparation import Inputs, prepare
 from dhpv.train.loop import Loop, LoopOptions
-from dhpv.train.policy_stages import Rewards
-from dhpv.train.preparation import Inputs, prepare
-from dhpv.train.processes import Processes
 from dhpv.train.recipe import load_recipe
-from dhpv.train.run_folder import RunFolder
-from dhpv.train.stage import Pretrain, Stage, Workbench
+from dhpv.train.run.folder import RunFolder
+from dhpv.train.run.processes import Processes
+from dhpv.train.stages.policy import Rewards
+from dhpv.train.stages.stage import Pretrain, Stage, Workbench
 
 SETTINGS = [
     *(f"model.{key}={value}" for key, value in load_recipe("paper").model),

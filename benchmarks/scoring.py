@@ -17,7 +17,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 from timing import Row, best_time
 
-from dhpv.processing.paragraphs import read_paragraphs
+from dhpv.processing.sources.paragraphs import read_paragraphs
 from dhpv.scoring import References, metric_path, tokenize
 from dhpv.scoring.tokenization import tokenize_piece
 

@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import AutoModel, AutoModelForCausalLM, AutoProcessor, AutoTokenizer
 
-from dhpv.cli.score import read_results
-from dhpv.processing.paragraphs import read_paragraphs
+from dhpv.cli.score.command import read_results
 from dhpv.processing.photos import read_photo
+from dhpv.processing.sources.paragraphs import read_paragraphs
 from dhpv.processing.text import join_tokens, split_sentences
 from dhpv.scoring.slips import Slips, count_slips
 from dhpv.scoring.variety import text_statistics

@@ -10,11 +10,11 @@ from timing import Row, best_time
 import dhpv
 from dhpv.scoring import tokenize
 from dhpv.token_layout import FULL_STOP, PAD
-from dhpv.train.credit import Episode
-from dhpv.train.policy_stages import Rewards
-from dhpv.train.preparation import Inputs, prepare
-from dhpv.train.processes import Processes
+from dhpv.train.credit.kinds import Episode
+from dhpv.train.data.preparation import Inputs, prepare
 from dhpv.train.recipe import load_recipe
+from dhpv.train.run.processes import Processes
+from dhpv.train.stages.policy import Rewards
 
 ROLLOUTS = 20
 AS_IN_THE_PAPER = [

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-# Each is a module of this package, with `add_arguments(parser)` and `run(arguments) -> int`.
+# Each has a module with `add_arguments(parser)` and `run(arguments) -> int`, and a summary.
 COMMANDS = {
-    "describe": "write a paragraph about each photo",
-    "score": "score paragraphs against references",
-    "demo": "open a web page that describes the photos dropped on it",
-    "push": "upload a training run to the Hugging Face Hub",
+    "describe": (".describe.command", "write a paragraph about each photo"),
+    "score": (".score.command", "score paragraphs against references"),
+    "demo": (".demo.command", "open a web page that describes the photos dropped on it"),
+    "push": (".push", "upload a training run to the Hugging Face Hub"),
 }
 
 
@@ -23,10 +23,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="dhpv", description="Describe photos in paragraphs, and score the results.")
     parser.add_argument("--version", action="version", version=f"dhpv {version('dhpv')}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
+    for name, (module, summary) in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if name in argv[:1]:  # no command pays for another's imports
-            command = import_module(f".{name}", __package__)
+            command = import_module(module, __package__)
             command.add_arguments(subparser)
     arguments = parser.parse_args(argv)
 

@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from dhpv.train.publishing import Publisher, read_checkpoint, run_checkpoints
+    from dhpv.train.hub.publishing import Publisher, read_checkpoint, run_checkpoints
 
     logging.getLogger(Publisher.__module__).setLevel(logging.INFO)  # to name each upload
     read_checkpoint(arguments.folder)  # a wrong folder must not leave an empty repository behind

@@ -9,8 +9,8 @@ from .import_hook import when_imported
 if TYPE_CHECKING:
     from .configuration_dhpv import DHPVConfig
     from .modeling_dhpv import DHPVModel
-    from .processing.paragraphs import load_paragraphs
     from .processing.processing_dhpv import DHPVProcessor
+    from .processing.sources.paragraphs import load_paragraphs
     from .scoring import metric_path
 
 __all__ = ["STARTER", "DHPVConfig", "DHPVModel", "DHPVProcessor", "load_paragraphs", "metric_path"]
@@ -21,7 +21,7 @@ _MODULES = {
     "DHPVConfig": ".configuration_dhpv",
     "DHPVModel": ".modeling_dhpv",
     "DHPVProcessor": ".processing.processing_dhpv",
-    "load_paragraphs": ".processing.paragraphs",
+    "load_paragraphs": ".processing.sources.paragraphs",
     "metric_path": ".scoring",
 }
 

@@ -16,10 +16,10 @@ import datasets
 from torch import Tensor
 from tqdm import tqdm
 
-from .feature_cache_files import is_intact, read_regions, write_regions
+from .features.cache_files import is_intact, read_regions, write_regions
+from .features.imported import FeatureFiles, imported_regions
 from .photos import PhotoError, open_photo, read_ahead
 from .regions import Device, RegionEncoder, Regions, pad_regions
-from .regions_imported import FeatureFiles, imported_regions
 
 logger = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ MAY_IMPORT = {
 
 
 def imported_folders(source, folder):
-    package = "dhpv" if folder == "modeling_dhpv" else f"dhpv.{folder}"
+    package = "dhpv" if folder == "modeling_dhpv" else f"dhpv.{folder.replace('/', '.')}"
     names = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
@@ -33,7 +33,7 @@ def imported_folders(source, folder):
         assert top not in MAY_IMPORT, f"importing {top} by its folder's name makes a second copy of its classes"
         if top == "dhpv":
             folders.add(rest[0] if rest and rest[0] in MAY_IMPORT else "modeling_dhpv")
-    return folders - {folder}
+    return folders - {folder.split("/")[0]}
 
 
 @pytest.mark.parametrize(
@@ -52,15 +52,20 @@ def test_every_form_of_import_is_seen(source, folders):
 @pytest.mark.parametrize("folder", MAY_IMPORT)
 def test_imports_go_one_way(folder):
     # The package's own __init__.py gathers the public names from every folder.
-    paths = set((ROOT / folder).glob("*.py")) - {ROOT / "modeling_dhpv/__init__.py"}
-    wrong = {path.name: imported_folders(path.read_bytes(), folder) - MAY_IMPORT[folder] for path in paths}
+    paths = set((ROOT / folder).glob("*.py" if folder == "hub_configs" else "**/*.py"))
+    paths -= {ROOT / "modeling_dhpv/__init__.py"}
+    wrong = {
+        path: imported_folders(path.read_bytes(), path.parent.relative_to(ROOT).as_posix()) - MAY_IMPORT[folder]
+        for path in paths
+    }
     assert wrong
     assert {name: folders for name, folders in wrong.items() if folders} == {}
 
 
 def test_the_package_and_its_commands_load_no_heavy_library_until_it_is_used(tmp_path):
     script = (
-        "import sys, dhpv, dhpv.cli.main, dhpv.cli.score, dhpv.cli.describe, dhpv.cli.push; dhpv.metric_path('cider');"
+        "import sys, dhpv, dhpv.cli.main, dhpv.cli.score.command, dhpv.cli.describe.command, dhpv.cli.push;"
+        "dhpv.metric_path('cider');"
         "print(*{'torch', 'transformers', 'datasets', 'evaluate', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split() == []

@@ -14,11 +14,11 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from .checkpoints import Checkpoints, TrainingState
+from .data.schedule import Schedule
 from .recipe import STAGES, StageSettings
-from .run_folder import RunFolder
-from .schedule import Schedule
-from .stage import Stage
+from .run.checkpoints import Checkpoints, TrainingState
+from .run.folder import RunFolder
+from .stages.stage import Stage
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from dhpv.processing.source_options import add_source_arguments, source_options
-from dhpv.train.publishing import Publisher, add_hub_arguments
+from dhpv.processing.sources.options import add_source_arguments, source_options
+from dhpv.train.hub.publishing import Publisher, add_hub_arguments
 from dhpv.train.recipe import STAGES, Recipe, load_recipe
-from dhpv.train.run_folder import RunFolder
+from dhpv.train.run.folder import RunFolder
 
 INTERRUPTED_STATUS = 130
 
@@ -54,10 +54,10 @@ def train(arguments: argparse.Namespace) -> int:
     from tqdm.contrib.logging import logging_redirect_tqdm
     from transformers.utils.logging import disable_progress_bar
 
+    from dhpv.train.data.preparation import Inputs
     from dhpv.train.loop import Interrupted, LoopOptions
-    from dhpv.train.preparation import Inputs
-    from dhpv.train.processes import Processes
-    from dhpv.train.training_run import TrainingRun
+    from dhpv.train.run.processes import Processes
+    from dhpv.train.run.training_run import TrainingRun
 
     disable_progress_bar()
     processes = Processes(arguments.output_dir / "logs", arguments.report_to)

@@ -11,7 +11,7 @@ import torch
 import dhpv
 from dhpv import processing
 
-from .model_card import CARD_NAME
+from .hub.model_card import CARD_NAME
 
 
 def save_starter(run: Path, starter: Path) -> None:

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from dhpv.cli import demo
+from dhpv.cli.demo import command as demo
 from dhpv.cli.main import main
 
 

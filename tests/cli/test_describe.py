@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 
 import dhpv
-from dhpv.cli.describe_model import Describer
-from dhpv.cli.describe_subjects import subjects_of_paths
+from dhpv.cli.describe.describer import Describer
+from dhpv.cli.describe.subjects import subjects_of_paths
 from dhpv.cli.main import main
 from dhpv.processing.regions import RegionEncoder, Regions
 from dhpv.processing.regions_networks import GridEncoder

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from dhpv.cli.picture import HIGH, LOW, OUTLINE, Paragraph, Sentence, attention_map, draw_picture, value_colour
+from dhpv.cli.describe.picture import HIGH, LOW, OUTLINE, Paragraph, Sentence, attention_map, draw_picture, value_colour
 
 BOXES = [[0, 0, 1, 1], [0, 0, 0.5, 0.5], [0.5, 0.5, 0.5, 0.5]]
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from dhpv.cli.main import main
-from dhpv.processing.paragraphs import read_paragraphs
+from dhpv.processing.sources.paragraphs import read_paragraphs
 from dhpv.scoring import score, score_images
 
 ROWS = {

@@ -6,8 +6,8 @@ from argparse import ArgumentParser
 import pytest
 
 from dhpv.cli import push
-from dhpv.train.model_card import write_model_card
-from dhpv.train.publishing import Publisher, add_hub_arguments
+from dhpv.train.hub.model_card import write_model_card
+from dhpv.train.hub.publishing import Publisher, add_hub_arguments
 
 
 def start(*options):

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from dhpv.processing.paragraphs import read_paragraphs
+from dhpv.processing.sources.paragraphs import read_paragraphs
 from dhpv.scoring.slips import count_slips
 
 CASES = {

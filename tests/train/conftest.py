@@ -32,9 +32,9 @@ def finished_run(smoke_arguments, tmp_path_factory):
 @pytest.fixture(scope="session")
 def workbench(photo_folder, tiny_encoder):
     """Builds a fresh smoke model and its workbench."""
-    from dhpv.train.preparation import Inputs, prepare
-    from dhpv.train.processes import Processes
+    from dhpv.train.data.preparation import Inputs, prepare
     from dhpv.train.recipe import STAGES, load_recipe
+    from dhpv.train.run.processes import Processes
 
     def build(*overrides, data=photo_folder):
         recipe = load_recipe("smoke", [f"regions.encoder={tiny_encoder}", *overrides])

@@ -2,11 +2,11 @@ import pytest
 import torch
 
 from dhpv.train.loop import Loop, LoopOptions
-from dhpv.train.models import rebuilt
-from dhpv.train.policy_stages import Rewards, Values
-from dhpv.train.run_folder import RunFolder
-from dhpv.train.stage import Pretrain
-from dhpv.train.value_stages import RetrievalStage, ValueNetworks
+from dhpv.train.run.folder import RunFolder
+from dhpv.train.run.models import rebuilt
+from dhpv.train.stages.policy import Rewards, Values
+from dhpv.train.stages.stage import Pretrain
+from dhpv.train.stages.values import RetrievalStage, ValueNetworks
 
 
 def loop_for(stage, folder, **options):

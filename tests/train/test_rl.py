@@ -15,7 +15,7 @@ from dhpv.processing.feature_cache import region_features
 from dhpv.scoring import score
 from dhpv.train.recipe import STAGES
 from dhpv.train.rl import main
-from dhpv.train.run_folder import RunFolder
+from dhpv.train.run.folder import RunFolder
 
 
 def weights(folder, *prefixes):

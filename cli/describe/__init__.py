@@ -1,0 +1,1 @@
+"""`dhpv describe`."""

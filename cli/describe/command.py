@@ -1,0 +1,159 @@
+"""`dhpv describe`: a paragraph for each photo, printed or written as COCO results."""
+
+import argparse
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PIL import Image
+from tqdm import tqdm
+
+from dhpv.processing.photos import PHOTO_SUFFIXES, PhotoError, read_photo
+from dhpv.processing.sources.options import add_source_arguments, source_options
+
+from .options import add_model_arguments, decoding_options, positive_integer
+from .picture import Paragraph, draw_picture, picture_name
+from .results import ResultsFile
+from .subjects import Subject, subjects_of_paths, subjects_of_split
+
+if TYPE_CHECKING:
+    from dhpv.processing.regions import Regions
+
+    from .describer import Describer
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("photos", nargs="*", metavar="PHOTO_OR_FOLDER_OR_URL", help="folders are searched with those below them")
+    add("--data", metavar="SOURCE", help="describe a split of this dataset instead")
+    add("--split", help="the split of --data: train, validation or test (default: test)")
+    add("--features", metavar="PATH", nargs="+", help="feature files, for a model trained on imported features")
+    add("--output", metavar="FILE", type=Path, help="write COCO results to this JSON file instead of printing")
+    add("--picture", metavar="FOLDER", type=Path, help="also draw each photo beside its sentences and their regions")
+    add("--batch_size", "--batch-size", metavar="N", type=positive_integer, default=16, help="(default: 16)")
+    add("--opening", metavar="TEXT", help="sentences that every paragraph continues from")
+    add_model_arguments(parser)
+    add_source_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _check(arguments)
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # we have a limit of our own
+    failures: list[PhotoError] = []
+    subjects = _subjects(arguments, failures)
+    results = ResultsFile(arguments.output) if arguments.output else None
+    if arguments.picture:
+        arguments.picture.mkdir(parents=True, exist_ok=True)
+
+    one_file = subjects is not None and [subject.photo for subject in subjects] == arguments.photos[:1]
+    described = _paragraphs(arguments, subjects, failures) if subjects != [] else ()
+    total = len(subjects) if subjects else None
+    for subject, paragraph in tqdm(described, total=total, unit="photo", disable=None if results else True):
+        if results:
+            results.add(subject.image_id, paragraph.text)
+        else:
+            print(paragraph.text if one_file else f"{subject.name}: {paragraph.text}", flush=True)
+        if arguments.picture and subject.photo:
+            picture = draw_picture(read_photo(subject.photo), paragraph)
+            picture.save(arguments.picture / picture_name(subject.image_id), compress_level=3)
+
+    if results:
+        results.finish()
+        left_out = f" ({len(failures):,} could not be read)" if failures else ""
+        print(f"Paragraphs written to {arguments.output}: {results.count:,}{left_out}", file=sys.stderr)
+    return 1 if failures else 0
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if bool(arguments.photos) == bool(arguments.data or arguments.features):
+        raise ValueError("give either photos, or --data or --features")
+    if not arguments.data and (arguments.split or source_options(arguments)):
+        raise ValueError("--split and the flags for reading the data need --data")
+    if arguments.picture and arguments.features and not arguments.data:
+        raise ValueError("--picture needs photos: give --data beside --features")
+    if output := arguments.output:
+        inputs = [Path(path).resolve() for path in [arguments.data, *(arguments.features or [])] if path]
+        if output.suffix.lower() in PHOTO_SUFFIXES or output.resolve() in inputs:
+            raise ValueError(f"{output}: --output must not be a photo or one of the inputs")
+
+
+def _subjects(arguments: argparse.Namespace, failures: list[PhotoError]) -> list[Subject] | None:
+    """What to describe, or None for every image in the feature files."""
+    if arguments.data:
+        needs_photos = not arguments.features
+        return subjects_of_split(arguments.data, arguments.split or "test", needs_photos, source_options(arguments))
+    if arguments.features:
+        return None
+    subjects, errors = subjects_of_paths(arguments.photos)
+    for error in errors:
+        _report(error, failures)
+    return subjects
+
+
+def _paragraphs(
+    arguments: argparse.Namespace, subjects: list[Subject] | None, failures: list[PhotoError]
+) -> Iterator[tuple[Subject, Paragraph]]:
+    from .describer import Describer
+
+    describer = Describer.from_arguments(arguments)
+    if arguments.features:
+        stream = _imported(describer, arguments.features, subjects)
+    else:
+        stream = _encoded(describer, subjects or [], failures, cached=bool(arguments.data))
+    options = {"opening": arguments.opening, "explain": bool(arguments.picture), **decoding_options(arguments)}
+    while batch := list(islice(stream, arguments.batch_size)):
+        paragraphs = describer.describe([regions for _, regions in batch], **options)
+        yield from zip((subject for subject, _ in batch), paragraphs, strict=True)
+
+
+def _encoded(
+    describer: "Describer", subjects: list[Subject], failures: list[PhotoError], cached: bool
+) -> Iterator[tuple[Subject, "Regions"]]:
+    if describer.processor.region_settings is None:
+        raise ValueError("this model was trained on imported features, so it cannot take a photo: give it --features")
+    encoder, device = describer.processor.region_encoder, describer.model.device
+    photos = [str(subject.photo) for subject in subjects]
+    if cached:  # a dataset's split is described again with every new model
+        from dhpv.processing.feature_cache import encode_through_cache
+
+        encoded = encode_through_cache(encoder, photos, device)
+    else:
+        encoded = encoder.encode_each(photos, device)
+    for subject, regions in zip(subjects, encoded, strict=True):
+        if isinstance(regions, PhotoError):
+            _report(regions, failures)
+        else:
+            yield subject, regions
+
+
+def _imported(
+    describer: "Describer", paths: list[str], subjects: list[Subject] | None
+) -> Iterator[tuple[Subject, "Regions"]]:
+    from dhpv.processing.features.imported import imported_regions
+
+    if describer.processor.region_settings is not None:
+        raise ValueError("this model computes its own features: give it photos, not --features")
+    files, expected = ", ".join(paths), describer.model.config.region_size
+    waiting = {subject.image_id: subject for subject in subjects or []}
+    for image_id, regions, _ in imported_regions(paths):
+        if (size := regions.region_features.shape[1]) != expected:
+            raise ValueError(f"{files}: a region has {size} numbers, but this model was trained on {expected}")
+        if subjects is None:
+            yield Subject(image_id, image_id, None), regions
+        elif image_id in waiting:
+            yield waiting.pop(image_id), regions
+    if subjects and len(waiting) == len(subjects):
+        raise ValueError(f"{files}: none of the split's images is there (such as {subjects[0].image_id})")
+    if subjects and waiting:
+        logger.warning("%d of %d images have no features in %s", len(waiting), len(subjects), files)
+
+
+def _report(error: PhotoError, failures: list[PhotoError]) -> None:
+    tqdm.write(f"dhpv: error: {error}", file=sys.stderr)
+    failures.append(error)

@@ -1,0 +1,1 @@
+../../processing/regions_tokens.py

@@ -1,0 +1,1 @@
+"""The feature cache's files, and imported feature files."""

@@ -1,0 +1,45 @@
+import torch
+
+from dhpv.token_layout import to_grid
+from dhpv.train.credit.rewards import (
+    above_the_others,
+    policy_gradient_loss,
+    rewards_to_go,
+    sentence_rewards,
+    word_rewards,
+)
+from dhpv.train.stages.values import retrieval_loss
+
+
+def test_sentence_rewards_are_the_metrics_gains():
+    def squared_length_times_target(ids, targets):
+        return ids.count_nonzero(1) ** 2 * targets.float()
+
+    grid = to_grid(torch.tensor([[4, 3, 5, 6, 3, 7, 3], [4, 5, 3, 0, 0, 0, 0]]))
+    rewards = sentence_rewards(grid, squared_length_times_target, torch.tensor([1, 10]))
+    assert rewards.tolist() == [[4, 25 - 4, 49 - 25], [90, 0, 0]]
+
+
+def test_word_rewards_are_differences_of_prefix_values():
+    values = torch.tensor([[1.0, 3.0, 2.5, 4.0], [2.0, 1.0, 0.0, 0.0]])
+    mask = torch.tensor([[True, True, True], [True, False, False]])
+    assert word_rewards(values, mask).tolist() == [[2, -0.5, 1.5], [-1, 0, 0]]
+
+
+def test_rewards_to_go():
+    assert rewards_to_go(torch.tensor([[1, 2, 4]])).tolist() == [[7, 6, 4]]
+
+
+def test_the_baseline_is_the_mean_of_the_other_samples():
+    assert above_the_others(torch.tensor([1.0, 2, 6, 5, 5, 5]), 3).tolist() == [-3, -1.5, 4.5, 0, 0, 0]
+
+
+def test_policy_gradient_loss():
+    assert policy_gradient_loss(torch.tensor([[-1.0, -2], [-4, 0]]), torch.tensor([[2.0], [-1]])) == 2 + 4 - 4
+
+
+def test_retrieval_loss_for_each_choice_of_negatives():
+    own, other = torch.tensor([[0.5, 9]]), torch.tensor([[0.0, 0.75, -9, 9]])
+    own_mask, other_mask = own < 9, other.abs() < 9
+    losses = {"least_similar": 0.25, "most_similar": 1.0, "random": 0.625}
+    assert {kind: retrieval_loss(own, own_mask, other, other_mask, kind, 0.75).item() for kind in losses} == losses

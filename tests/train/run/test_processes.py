@@ -1,0 +1,97 @@
+"""Two CPU processes on loopback, launched by Accelerate."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModel
+
+from dhpv.train.loop import Loop, LoopOptions
+from dhpv.train.recipe import STAGES
+from dhpv.train.run.folder import RunFolder
+from dhpv.train.stages.stage import Pretrain
+
+NO_DROPOUT = {"pretrain.dropout": 0, "pretrain.region_dropout": 0, "pretrain.batch_size": 13}
+
+
+def launch(*arguments, **environment):
+    command = [sys.executable, "-m", "accelerate.commands.launch", *arguments]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=400)
+
+
+def launch_two(arguments, **environment):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    flags = ["--multi_gpu", "--num_processes", "2", "--main_process_ip", "127.0.0.1", "--main_process_port", port]
+    script = str(Path(__file__).with_name("watched_run.py"))
+    return launch(*flags, script, *arguments, GLOO_SOCKET_IFNAME="lo", CUDA_VISIBLE_DEVICES="", **environment)
+
+
+@pytest.fixture(scope="module")
+def two(smoke_arguments, tmp_path_factory):
+    """The folder in which two processes have trained from an empty feature cache."""
+    folder = tmp_path_factory.mktemp("two")
+    arguments = smoke_arguments(folder / "run", "--gradient_accumulation_steps", 2, **NO_DROPOUT)
+    result = launch_two(
+        arguments, ACCELERATE_USE_CPU="true", WATCH=str(folder), HF_DATASETS_CACHE=str(folder / "cache")
+    )
+    assert result.returncode == 0, result.stderr
+    return folder
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_both_hold_equal_weights_after_every_stage(two, stage):
+    assert (two / f"{stage}-0.weights").read_bytes() == (two / f"{stage}-1.weights").read_bytes()
+
+
+def test_their_gradient_equals_one_processs(two, workbench, tmp_path):
+    model, bench = workbench(*(f"{key}={value}" for key, value in NO_DROPOUT.items()))
+    Loop(Pretrain(model, bench), RunFolder(tmp_path), LoopOptions(), print).train_step(0, [])
+    expected = {name: weight.grad for name, weight in model.named_parameters()}
+    torch.testing.assert_close(load_file(two / "pretrain-1.gradient"), expected)
+
+
+def test_their_validation_equals_one_processs(two, workbench, monkeypatch):
+    monkeypatch.setattr("dhpv.train.stages.stage.VALIDATION_BATCH", 1)
+    logged = [entry for entry in RunFolder(two / "run").read_metrics() if "perplexity" in entry][-1]
+    with torch.no_grad():
+        scores = Pretrain(AutoModel.from_pretrained(two / "run/stages/pretrain"), workbench()[1]).validate()
+    assert scores.pop("samples") == logged["samples"]
+    assert scores == pytest.approx({key: logged[key] for key in scores})
+
+
+def test_processes_that_are_not_synchronised_are_refused(smoke_arguments, tmp_path):
+    result = launch_two(smoke_arguments(tmp_path / "run"))
+    assert result.returncode != 0
+    assert "they are not synchronised" in result.stderr
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "environment", "all_cores"),
+    [([], {}, True), (["--num_cpu_threads_per_process", "1"], {}, False), ([], {"OMP_NUM_THREADS": "1"}, False)],
+)
+def test_one_process_uses_every_core_unless_told_otherwise(tmp_path, monkeypatch, flags, environment, all_cores):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    script = tmp_path / "threads.py"
+    script.write_text(
+        "import torch, dhpv.train.run.processes as module\n"
+        "module.usable_cores = lambda: 3\n"
+        "module.Processes()\n"
+        "print(torch.get_num_threads())"
+    )
+    result = launch(*flags, str(script), CUDA_VISIBLE_DEVICES="", **environment)
+    assert result.stdout.split() == ["3" if all_cores else "1"], result.stderr
+
+
+def test_every_stage_runs_in_bfloat16(smoke_arguments, finished_run, tmp_path):
+    result = launch("--cpu", "--mixed_precision", "bf16", "-m", "dhpv.train.rl", *smoke_arguments(tmp_path))
+    assert result.returncode == 0, result.stderr
+    half, full = (RunFolder(run).read_metrics() for run in (tmp_path, finished_run))
+    assert half[-1]["stage"] == "values"
+    assert half[0]["loss"] != full[0]["loss"] == pytest.approx(half[0]["loss"], rel=0.05)

@@ -1,0 +1,1 @@
+"""Rewards, and the ways to credit words for them."""

@@ -1,0 +1,161 @@
+"""Ways to credit the policy's words for a reward. Each is one setting of a stage's `turns`."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dhpv.manager import Regions
+from dhpv.modeling_dhpv import DHPVModel
+from dhpv.sentence_search import Drafts, WordTables, write_sentences
+from dhpv.token_layout import FULL_STOP, PAD, align_left, sentence_mask, text_after
+from dhpv.word_rules import WordRules
+from dhpv.worker import Briefs
+
+from .metric import RewardMetric, SentenceTargets
+from .rewards import above_the_others, gains, rewards_to_go, sentence_rewards, word_rewards
+from .rollouts import prefix_values
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Paragraphs that the policy wrote for a batch of photos, the same number for each."""
+
+    model: DHPVModel
+    regions: Regions
+    tables: WordTables
+    rules: WordRules  # of the policy that explores
+    grid: Tensor  # (paragraphs, sentences, words)
+    briefs: Briefs  # of each sentence
+    rows: Tensor  # of the training split: (paragraphs,)
+    mean_features: Tensor  # (paragraphs, region_size)
+    greedy: bool
+
+    @property
+    def samples(self) -> int:
+        return len(self.grid) // len(self.regions.mask)
+
+    @property
+    def present(self) -> Tensor:
+        return sentence_mask(self.grid)
+
+    @property
+    def words(self) -> Tensor:
+        return self.grid[self.present]
+
+    @property
+    def paragraph_of_sentence(self) -> Tensor:
+        return self.present.nonzero()[:, 0]
+
+    def drafts(self, sentences: Tensor) -> Drafts:
+        return Drafts(self.tables, self.regions, self.briefs.select(sentences), self.rules)
+
+    @torch.no_grad()
+    def next_sentences(self) -> Tensor:
+        """The sentence that greedy decoding would add to each paragraph: (paragraphs, words)."""
+        counts = self.present.sum(1)
+        grid = functional.pad(self.grid, (0, 0, 0, 1))
+        grid[torch.arange(len(grid), device=grid.device), counts, 0] = FULL_STOP  # any sentence makes a brief
+        _, briefs = self.model.plan(self.regions, grid)
+        briefs = briefs.select((counts + 1).cumsum(0) - 1)
+        return align_left(write_sentences(Drafts(self.tables, self.regions, briefs, self.rules)))
+
+    def credit(self, advantages: Tensor) -> "Credit":
+        """Credit the episode's own words with `advantages`, (sentences, 1) or (sentences, words)."""
+        sentences = torch.arange(len(advantages), device=advantages.device)
+        return Credit(sentences, self.words, advantages / self.samples)
+
+
+class Credit(NamedTuple):
+    sentences: Tensor  # which sentence of the episode each row stands for: (rows,), sorted
+    words: Tensor  # (rows, words)
+    advantages: Tensor  # (rows, 1) or (rows, words)
+
+
+def paragraph_credit(episode: Episode, metric: RewardMetric) -> Credit:
+    """The sparse baseline: self-critical training, in which every word gets its whole paragraph's reward."""
+    advantages = above_the_others(metric(episode.grid.flatten(1), episode.rows), episode.samples)
+    return episode.credit(advantages[episode.paragraph_of_sentence, None])
+
+
+def sentence_credit(episode: Episode, metric: RewardMetric) -> Credit:
+    """Eq. 11."""
+    return _credit_sentences(episode, sentence_rewards(episode.grid, metric, episode.rows))
+
+
+def _credit_sentences(episode: Episode, rewards: Tensor) -> Credit:
+    """The paper credits a greedy sentence with its own reward. A sampled one answers for what follows it too."""
+    if not episode.greedy:
+        rewards = above_the_others(rewards_to_go(rewards), episode.samples)
+    return episode.credit(rewards[episode.present][:, None])
+
+
+def word_credit(
+    episode: Episode, metric: RewardMetric, targets: SentenceTargets | None, rollouts: int, chunk: int
+) -> Credit:
+    """Eq. 12-14: against the references' own sentences given `targets`, and within the paragraph without."""
+    if targets is None:
+        score = _InPlaceScore(episode, metric)
+    else:
+        paragraphs, positions = episode.present.nonzero(as_tuple=True)
+        own_targets = targets.index(episode.rows[paragraphs], positions)
+
+        def score(words: Tensor, sentences: Tensor) -> Tensor:  # type: ignore[misc]
+            return metric(words, own_targets[sentences])
+
+    values = prefix_values(episode.drafts, episode.words, score, rollouts, chunk)
+    return episode.credit(word_rewards(values, episode.words != PAD))
+
+
+def rewrite_credit(episode: Episode, metric: RewardMetric, samples: int) -> Credit:
+    """Sample each sentence afresh, and credit each rewrite with what it does to its paragraph's score.
+
+    These are Eq. 12's rollouts from the empty prefix, learned from directly: one reward for each sentence sampled,
+    where the sparse baseline has one for each paragraph.
+    """
+    drafts = episode.drafts(torch.arange(len(episode.words), device=episode.grid.device))
+    sentences = drafts.briefs.repeat_interleave(samples)
+    words = align_left(write_sentences(drafts, sentences, drafts.random_draws(len(sentences))))
+
+    # Equal rewrites need one pass between them.
+    distinct, places = torch.cat([sentences[:, None], words], dim=1).unique(dim=0, return_inverse=True)
+    sentences, words = distinct[:, 0], distinct[:, 1:]
+    rewards = _InPlaceScore(episode, metric)(words, sentences)
+    advantages = above_the_others(rewards[places], samples) / (samples * episode.samples)
+    return Credit(sentences, words, torch.zeros_like(rewards).index_add_(0, places, advantages)[:, None])
+
+
+class _InPlaceScore:
+    """f of a paragraph with one of its sentences replaced, at the paragraph's own length.
+
+    A longer sentence pushes words off the end, and a shorter one makes room for the sentence that would have come
+    next, as they would in decoding. Without that, length alone would earn a reward.
+    """
+
+    def __init__(self, episode: Episode, metric: RewardMetric) -> None:
+        paragraphs = episode.paragraph_of_sentence
+        self.metric, self.not_words, self.rows = metric, episode.rules.not_words, episode.rows[paragraphs]
+        self.lengths = episode.rules.count_words(episode.grid.flatten(1))[paragraphs]
+        self.before = episode.briefs.before
+        self.after = torch.cat([text_after(episode.grid), episode.next_sentences()[paragraphs]], dim=1)
+
+    def __call__(self, words: Tensor, sentences: Tensor) -> Tensor:
+        ids = torch.cat([self.before[sentences], words, self.after[sentences]], dim=1)
+        fits = torch.isin(ids, self.not_words, invert=True).cumsum(1) <= self.lengths[sentences, None]
+        return self.metric(ids * fits, self.rows[sentences])
+
+
+def sentence_value_credit(episode: Episode, differences: bool) -> Credit:
+    """Eq. 21."""
+    _, values = episode.model.require("value_network")(episode.mean_features, episode.grid)
+    if differences:
+        return _credit_sentences(episode, gains(values, episode.present))
+    return episode.credit(above_the_others(values, episode.samples)[episode.present][:, None])
+
+
+def word_value_credit(episode: Episode, differences: bool) -> Credit:
+    """Eq. 20."""
+    values = episode.model.require("value_network")(episode.mean_features, episode.grid)[0][episode.present]
+    return episode.credit(gains(values, episode.words != PAD) if differences else values)
