@@ -1,6 +1,5 @@
 """One image's regions as an Arrow file, a row for each region, that is written atomically and checked when read."""
 
-import uuid
 import zlib
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import pyarrow as pa
 import torch
 
 from dhpv.processing.regions import Regions
+from dhpv.processing.sources.atomic import atomic_file
 
 
 def write_regions(path: Path, regions: Regions) -> None:
@@ -19,16 +19,15 @@ def write_regions(path: Path, regions: Regions) -> None:
         for name, values in {"features": features, "box": boxes}.items()
     }
     table = pa.table(columns, metadata={b"checksum": _checksum(features, boxes)})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{uuid.uuid4().hex}.part")
     try:
-        with draft.open("wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
+        with (
+            atomic_file(path, durable=False) as draft,
+            draft.open("wb") as file,
+            pa.ipc.new_stream(file, table.schema) as writer,
+        ):
             writer.write_table(table)
-        draft.replace(path)
     except OSError as error:
         raise OSError(f"{path}: cannot write to the feature cache: {error.strerror or error}") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def read_regions(path: Path) -> Regions:

@@ -5,11 +5,11 @@ Each copy is named after its content, so an edited source never meets an old cop
 
 import hashlib
 import shutil
-import tempfile
-import uuid
 import zipfile
 import zlib
 from pathlib import Path
+
+from .atomic import atomic_folder, write_atomically
 
 MAX_UNPACKED_BYTES = 100_000_000_000
 
@@ -26,9 +26,7 @@ def store_photo(content: bytes) -> str:
     """The path of a file with this content."""
     path = cache_folder("embedded") / hashlib.sha256(content).hexdigest()[:32]
     if not path.exists() or path.stat().st_size != len(content):
-        partial = path.with_suffix(f".{uuid.uuid4().hex}")
-        partial.write_bytes(content)
-        partial.replace(path)
+        write_atomically(path, content, durable=False)
     return str(path)
 
 
@@ -43,10 +41,8 @@ def unpack(path: Path) -> Path:
             with FileLock(folder.with_suffix(".lock")):
                 if not folder.exists():
                     _check_room(path, sum(size for _, size, _ in listing), folder.parent)
-                    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                        (partial := Path(scratch, "content")).mkdir()
-                        archive.extractall(partial)
-                        partial.rename(folder)
+                    with atomic_folder(folder, durable=False, draft=folder.with_suffix(".part")) as draft:
+                        archive.extractall(draft)
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # RuntimeError: a password or a rare compression
         raise ValueError(f"{path}: cannot unpack the archive ({error})") from None
     return folder
