@@ -24,9 +24,11 @@ PAUSES = frozenset(",;:，、،")
 ATTACHED_LEFT = STOPS | CLOSING_MARKS | PAUSES | {"'s", "%", "°"}
 PLAIN_QUOTES = {"“": '"', "”": '"', "‘": "'"}
 
+_INVISIBLE = "[\ufeff\u200b\u00ad]"
 # Applied in order. A quote's side is settled here, from its neighbours, so that a token alone tells how to space it.
+# All but the first keep the text's length, which `sentence_texts` relies on.
 REPLACEMENTS = (
-    ("[\ufeff\u200b\u00ad]", ""),
+    (_INVISIBLE, ""),
     ("[’‘`]", "'"),
     ('["“]', "”"),
     (r"(?<![^\s(\[])”(?=\S)", "“"),
@@ -58,16 +60,35 @@ def is_word(token: str) -> bool:
 
 def split_tokens(text: str) -> list[str]:
     """The words and marks of `text`, in the letter case that they were written in."""
-    text = unicodedata.normalize("NFC", text)
-    for pattern, replacement in _REPLACEMENTS:
-        text = pattern.sub(replacement, text)
-    return _TOKEN.findall(text)
+    return _TOKEN.findall(_normalized(text))
 
 
 def split_sentences(paragraph: str) -> list[list[str]]:
     """Each sentence's tokens without its full stop; "!" and "?" stay. A sentence without a word is dropped."""
-    tokens = split_tokens(paragraph)
+    return [sentence for sentence, _, _ in _find_sentences(split_tokens(paragraph))]
+
+
+def sentence_texts(paragraph: str) -> list[str]:
+    """The sentences of `split_sentences` as they were typed, closing marks included, with white space collapsed."""
+    typed = regex.sub(_INVISIBLE, "", unicodedata.normalize("NFC", paragraph))
+    matches = list(_TOKEN.finditer(_normalized(paragraph)))
+    return [
+        " ".join(typed[matches[start].start() : matches[end - 1].end()].split())
+        for _, start, end in _find_sentences([match[0] for match in matches])
+    ]
+
+
+def _normalized(text: str) -> str:
+    text = unicodedata.normalize("NFC", text)
+    for pattern, replacement in _REPLACEMENTS:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def _find_sentences(tokens: list[str]) -> list[tuple[list[str], int, int]]:
+    """Each sentence that has a word, with the start and the end of its stretch of `tokens`."""
     sentences: list[list[str]] = [[]]
+    starts = [0]
     ended = False
     for position, token in enumerate(tokens):
         if ended and token not in STOPS and token not in CLOSING_MARKS:
@@ -75,6 +96,7 @@ def split_sentences(paragraph: str) -> list[list[str]]:
             is_quotation_inside_sentence = tokens[position - 1] in CLOSING_MARKS and token.islower()
             if not is_quotation_inside_sentence and token not in PAUSES:
                 sentences.append([])
+                starts.append(position)
         sentence = sentences[-1]
         following = next((later for later in tokens[position + 1 : position + 3] if later not in CLOSING_MARKS), "")
         if token == FULL_STOP and sentence and _is_initial(sentence[-1], following):
@@ -86,7 +108,8 @@ def split_sentences(paragraph: str) -> list[list[str]]:
         else:
             sentence.append(token)
             ended = ended or (token.endswith(FULL_STOP) and _abbreviation_ends_sentence(token, following))
-    return [sentence for sentence in sentences if any(map(is_word, sentence))]
+    stretches = zip(sentences, starts, [*starts[1:], len(tokens)], strict=True)
+    return [(sentence, start, end) for sentence, start, end in stretches if any(map(is_word, sentence))]
 
 
 def _is_initial(token: str, following: str) -> bool:

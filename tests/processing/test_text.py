@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dhpv.processing.text import is_word, join_tokens, split_sentences, split_tokens
+from dhpv.processing.text import is_word, join_tokens, sentence_texts, split_sentences, split_tokens
 
 
 def rewrite(paragraph):
@@ -64,6 +64,20 @@ def test_ordinary_text_comes_back_as_it_was(paragraph):
     assert rewrite(paragraph) == paragraph
 
 
+@pytest.mark.parametrize(
+    ("paragraph", "texts"),
+    [
+        ("the sky  is\nblue.A man’s dog ,runs", ["the sky is blue.", "A man’s dog ,runs"]),
+        ('\ufeffIt says "Stop." Mr. J. Lee waits... Why?!', ['It says "Stop."', "Mr. J. Lee waits...", "Why?!"]),
+        ("... A cafe\u0301 on Main St. The end.", ["A café on Main St.", "The end."]),
+        (" . ", []),
+        ("", []),
+    ],
+)
+def test_sentences_as_typed(paragraph, texts):
+    assert sentence_texts(paragraph) == texts
+
+
 def test_sentences_get_a_capital_unless_the_word_has_its_own():
     assert rewrite("über all. iPhones ring") == "Über all. iPhones ring."
     assert join_tokens(["“", "go", "”", "it", "says", "."]) == '"Go" it says.'
@@ -84,6 +98,13 @@ def test_no_letter_is_lost_and_no_sentence_is_empty(paragraph):
 def test_more_tokens_only_extend_the_text_so_it_can_be_streamed(paragraph):
     tokens = split_tokens(paragraph)
     assert all(join_tokens(tokens).startswith(join_tokens(tokens[:length])) for length in range(len(tokens)))
+
+
+@settings(derandomize=True, max_examples=200, database=None, deadline=None)
+@given(TEXT)
+def test_typed_sentences_hold_the_letters_of_the_split_ones(paragraph):
+    split = [re.findall(r"\w", "".join(sentence)) for sentence in split_sentences(paragraph)]
+    assert [re.findall(r"\w", text) for text in sentence_texts(paragraph)] == split
 
 
 def test_stanford_paragraphs_change_only_in_case_spacing_and_full_stops(shared_data):
