@@ -26,7 +26,7 @@ lint: $(READY)
 	@# mypy finds a package by its folders, so it gets links laid out as the package is when installed.
 	@rm -rf build/mypy && mkdir -p build/mypy/dhpv
 	@ln -s "$(CURDIR)"/modeling_dhpv/*.py $(foreach folder,$(SOURCE),"$(CURDIR)/$(folder)") build/mypy/dhpv
-	MYPYPATH=build/mypy $(BIN)/mypy -p dhpv --exclude hub_configs/starter
+	MYPYPATH=build/mypy $(BIN)/mypy -p dhpv --exclude 'hub_configs/(small|starter)'
 
 bench: $(READY)
 	$(if $(DATA),,$(error Name the data folder: make bench DATA=folder [PEER=checkout]))

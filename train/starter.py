@@ -1,37 +1,34 @@
-"""Make a finished run the package's starter checkpoint: python -m dhpv.train.starter RUN"""
+"""Make a finished run one of the package's checkpoints: python -m dhpv.train.starter RUN [--name starter|small]"""
 
 import argparse
-import inspect
-import os
 import shutil
+from importlib.resources import files
 from pathlib import Path
 
 import torch
 
 import dhpv
-from dhpv import processing
+from dhpv.processing.sources.atomic import atomic_folder
 
+from .hub.checkpoint_code import forward_code
 from .hub.model_card import CARD_NAME
 
 
 def save_starter(run: Path, starter: Path) -> None:
     model = dhpv.DHPVModel.from_pretrained(run)
     processor = dhpv.DHPVProcessor.from_pretrained(run)
-    shutil.rmtree(starter, ignore_errors=True)
-    model.to(torch.float16).save_pretrained(starter)
-    model.config.dtype = torch.float32  # what it loads as
-    model.config.save_pretrained(starter)
-    processor.save_pretrained(starter)
-    shutil.copy(run / CARD_NAME, starter)
-
-    # A checkpoint carries its code. Inside the repository, links keep that from being a second copy.
-    for copy in starter.glob("*.py"):
-        sources = (Path(inspect.getfile(package)).with_name(copy.name) for package in (dhpv, processing))
-        copy.unlink()
-        copy.symlink_to(os.path.relpath(next(filter(Path.exists, sources)), starter))
+    with atomic_folder(starter) as draft:
+        model.to(torch.float16).save_pretrained(draft)
+        model.config.dtype = torch.float32  # what it loads as
+        model.config.save_pretrained(draft)
+        processor.save_pretrained(draft)
+        shutil.copy(run / CARD_NAME, draft)
+        forward_code(draft, model.config.to_dict(), processor.to_dict())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
-    save_starter(parser.parse_args().run, Path(dhpv.STARTER))
+    parser.add_argument("--name", choices=["starter", "small"], default="starter", help="the checkpoint to replace")
+    arguments = parser.parse_args()
+    save_starter(arguments.run, Path(str(files("dhpv.hub_configs") / arguments.name)))

@@ -1,1 +1,3 @@
-../../modeling_dhpv/configuration_dhpv.py
+"""This checkpoint ships with dhpv. `save_pretrained` and `dhpv push` write the code itself."""
+
+from dhpv.configuration_dhpv import DHPVConfig

@@ -13,6 +13,7 @@ from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import httpx, validate_repo_id
 
+from .checkpoint_code import standalone_code
 from .model_card import CARD_NAME, name_repository
 
 logger = logging.getLogger(__name__)
@@ -116,8 +117,6 @@ def _run_folder(folder: Path, revision: str) -> Path:
 
 def read_checkpoint(folder: Path) -> dict[str, bytes]:
     """The model, the processor, the code that they name and the card. Nothing else in `folder` may be published."""
-    from transformers.dynamic_module_utils import get_relative_import_files
-
     for name in REQUIRED_FILES:
         if not (folder / name).is_file():
             raise ValueError(f"{folder}: not a checkpoint, since it has no {name}")
@@ -130,9 +129,7 @@ def read_checkpoint(folder: Path) -> dict[str, bytes]:
             )
 
     paths = {folder / name for name in (*REQUIRED_FILES, *OPTIONAL_FILES) if (folder / name).is_file()}
-    for class_name in [*config.get("auto_map", {}).values(), *processor.get("auto_map", {}).values()]:
-        module = folder / f"{Path(class_name).stem}.py"  # as in "modeling_dhpv.DHPVModel"
-        paths |= {module, *map(Path, get_relative_import_files(module))}
+    paths |= standalone_code(folder, config, processor)
     return {path.name: path.read_bytes() for path in sorted(paths)}
 
 

@@ -1,1 +1,0 @@
-../../modeling_dhpv/generation_dhpv.py

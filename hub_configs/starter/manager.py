@@ -1,1 +1,0 @@
-../../modeling_dhpv/manager.py

@@ -1,1 +1,0 @@
-../../modeling_dhpv/paragraph_search.py

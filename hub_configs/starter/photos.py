@@ -1,1 +1,0 @@
-../../processing/photos.py

@@ -1,1 +1,0 @@
-../../modeling_dhpv/recurrence.py

@@ -1,1 +1,0 @@
-../../modeling_dhpv/sentence_search.py

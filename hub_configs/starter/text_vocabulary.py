@@ -1,1 +1,0 @@
-../../processing/text_vocabulary.py

@@ -1,1 +1,0 @@
-../../modeling_dhpv/token_layout.py

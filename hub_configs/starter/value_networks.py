@@ -1,1 +1,0 @@
-../../modeling_dhpv/value_networks.py

@@ -1,1 +1,0 @@
-../../modeling_dhpv/word_rules.py
