@@ -1,7 +1,8 @@
-"""Photos as they come, read into upright 8-bit RGB."""
+"""Photos as they come, read into upright 8-bit sRGB."""
 
 import io
 import os
+import struct
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -9,29 +10,32 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from .photos_colours import to_srgb
+from .photos_decoding import FORMATS, load_pixels, open_image
 
 Photo = str | os.PathLike[str] | bytes | Image.Image
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MAX_PIXELS = 160_000_000
 MAX_DOWNLOAD_BYTES = 200_000_000
 DOWNLOAD_TIMEOUT_SECONDS = 30
 
 HEIC_SUFFIXES = {".heic", ".heif"}
 PHOTO_SUFFIXES = HEIC_SUFFIXES | {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"}
 PHOTO_SUFFIXES |= {".jpe", ".jp2", ".pbm", ".pgm", ".ppm", ".pnm"}
-# Named one by one because Pillow also opens PostScript, by running it.
-FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000"]
-try:
-    from pillow_heif import register_heif_opener
 
-    register_heif_opener()
-    FORMATS.append("HEIF")
-except ImportError:
-    pass
+# By EXIF orientation. Pillow's `exif_transpose` also rewrites the tags, and fails on odd ones.
+UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # One lazily opened image may stand in a batch twice, and two threads cannot load it at once.
 _CALLERS_IMAGE_LOCK = threading.Lock()
@@ -76,7 +80,7 @@ def open_photo(photo: str | os.PathLike[str] | bytes) -> io.BufferedReader | io.
 
 
 def read_photo(photo: Photo) -> Image.Image:
-    """A path, URL, file's bytes or PIL image as a viewer shows it: upright, in RGB, with transparency on white."""
+    """A path, URL, file's bytes or PIL image as a viewer shows it: upright, in sRGB, with transparency on white."""
     if not isinstance(photo, str | os.PathLike | bytes | Image.Image):
         raise TypeError(f"a photo is a path, a URL, a file's bytes or a PIL image, not {type(photo).__name__}")
     name = str(photo) if isinstance(photo, str | os.PathLike) else getattr(photo, "filename", "") or "photo"
@@ -87,11 +91,9 @@ def read_photo(photo: Photo) -> Image.Image:
         with open_photo(photo) as file:
             if not file.read(1):
                 raise ValueError("the file is empty")
-            return _decode(Image.open(file, formats=FORMATS))
+            return _decode(open_image(file))
     except PhotoError:
         raise
-    except Image.DecompressionBombError as error:
-        raise PhotoError(name, f"larger than the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except UnidentifiedImageError as error:
         needs_extra = Path(name).suffix.lower() in HEIC_SUFFIXES and "HEIF" not in FORMATS
         cause = "HEIC needs `pip install pillow-heif`" if needs_extra else "not a photo in a known format"
@@ -148,26 +150,18 @@ def _download(url: str) -> io.BytesIO:
     return body
 
 
-def _decode(image: Image.Image) -> Image.Image:
-    if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    # At full size: JPEG's quicker reduced decoding would give a photo and its lossless copy different features.
-    image.load()
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(image)
-    if image.has_transparency_data:
-        foreground = image.convert("RGBA")
-        image = Image.new("RGB", image.size, "white")
-        image.paste(foreground, mask=foreground)
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _decode(stored: Image.Image) -> Image.Image:
+    stored = load_pixels(stored)
+    image = to_srgb(stored)
+    if (turn := _turn_upright(stored)) is not None:
+        image = image.transpose(turn)
+    if image is not stored:
+        image.info = {}  # or reading it again would turn it again
+    return image
 
 
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Scale deep greyscale down. Pillow's own conversion clips it, which turns a 16-bit photo white."""
-    levels = np.nan_to_num(np.array(image, dtype=np.float32), copy=False)
-    brightest = float(levels.max())
-    white = next(level for level in (1, 255, 65535, brightest) if brightest <= level)
-    levels *= 255 / white
-    return Image.fromarray(levels.round(out=levels).clip(0, 255, out=levels).astype(np.uint8))
+def _turn_upright(image: Image.Image) -> Image.Transpose | None:
+    try:
+        return UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, TypeError, struct.error):  # tags that cannot be read spoil no pixel
+        return None

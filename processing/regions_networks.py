@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel
+from transformers import AutoConfig, AutoImageProcessor, AutoModel
 from transformers.activations import GELUTanh
 from transformers.image_processing_base import ImageProcessingMixin
 from transformers.utils import cached_file, extract_commit_hash
@@ -72,6 +72,7 @@ class InputFormat:
     mean: list[float]
     std: list[float]
     resample: int = Image.Resampling.BILINEAR
+    own_processor: Any = None  # takes the place of `mean` and `std`
 
     @classmethod
     def from_pretrained(cls, name: str, revision: str, size: int | None = None) -> "InputFormat":
@@ -81,11 +82,31 @@ class InputFormat:
             size = shape if isinstance(shape, int) else shape.get("height") or shape["shortest_edge"]
         normalized = saved.get("do_normalize", True) and "image_mean" in saved
         mean, std = (saved["image_mean"], saved["image_std"]) if normalized else ([0.0], [1.0])
+        white = 255 * (saved.get("rescale_factor", 1 / 255) if saved.get("do_rescale", True) else 1)
+        mean, std = (np.divide(values, white).tolist() for values in (mean, std))
         return cls(size, mean, std, saved.get("resample", Image.Resampling.BILINEAR))
+
+    def with_own_steps(self, name: str, revision: str) -> "InputFormat":
+        """Leave the values to the network's image processor if that does more than normalise, such as swap channels."""
+        probe = Image.fromarray(np.random.default_rng(0).integers(0, 256, (self.size, self.size, 3), dtype=np.uint8))
+        try:
+            with quiet_transformers():
+                processor = AutoImageProcessor.from_pretrained(
+                    name, revision=revision, backend="pil", trust_remote_code=False
+                )
+            processor.do_resize = processor.do_center_crop = processor.do_pad = False
+            own_format = replace(self, own_processor=processor)
+            own, plain = own_format.pixels(probe), self.pixels(probe)
+        except (ImportError, ValueError):  # transformers has none that takes a plain square without torchvision
+            return self
+        return own_format if own.shape == plain.shape and not torch.allclose(own, plain, atol=1e-4) else self
 
     def pixels(self, image: Image.Image) -> Tensor:
         """(1, 3, size, size). In numpy, because this runs in reader threads, where torch would start more threads."""
-        levels = np.asarray(image.resize((self.size, self.size), self.resample), dtype=np.float32)
+        square = image.resize((self.size, self.size), self.resample)
+        if self.own_processor is not None:
+            return torch.from_numpy(np.array(self.own_processor(square)["pixel_values"], dtype=np.float32))
+        levels = np.asarray(square, dtype=np.float32)
         values = (levels / 255 - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
         return torch.from_numpy(values).permute(2, 0, 1)[None]
 
@@ -124,7 +145,7 @@ class GridEncoder(nn.Module):
         self.network = load_pretrained(AutoModel, name, revision, config=config)
         if self.network.main_input_name != "pixel_values":
             raise ValueError(f"{name}: not a vision network")
-        self.input_format = InputFormat.from_pretrained(name, revision, image_size)
+        self.input_format = InputFormat.from_pretrained(name, revision, image_size).with_own_steps(name, revision)
 
     def tune_for_cpu(self) -> None:
         for path, module in list(self.network.named_modules()):

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL.Image import DecompressionBombError
 
-from dhpv.processing.photos import FORMATS
+from dhpv.processing.photos import open_photo
+from dhpv.processing.photos_decoding import open_image
 from dhpv.processing.sources.file_contents import read_lines
 from dhpv.processing.sources.photo_names import PhotoFolder, is_hidden, stem
 
@@ -168,9 +169,9 @@ def _photo_size(photos: PhotoFolder, name: str) -> np.ndarray | None:
     for matches in (photos.find(name), photos.find(stem(name))):
         if len(matches) == 1:
             try:
-                with Image.open(matches[0], formats=FORMATS) as image:
-                    return np.array(image.size, dtype=float)
-            except (OSError, Image.DecompressionBombError):
+                with open_photo(matches[0]) as file:
+                    return np.array(open_image(file).size, dtype=float)
+            except (OSError, ValueError, DecompressionBombError):
                 return None
     return None
 

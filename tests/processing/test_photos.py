@@ -2,13 +2,14 @@ import io
 import struct
 import threading
 import zlib
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFile
+from PIL import Image, ImageCms, ImageFile, ImageOps, PngImagePlugin
 
-from dhpv.processing import photos
+from dhpv.processing import photos, photos_decoding
 from dhpv.processing.photos import PhotoError, find_photos, read_ahead, read_photo
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (24, 32, 3), dtype=np.uint8)
@@ -72,6 +73,128 @@ def test_exif_rotation_is_applied_once(format):
         assert np.abs(np.asarray(read_photo(photo), int) - upright).max() <= 2
 
 
+@pytest.mark.parametrize("orientation", range(10))
+def test_every_orientation_is_as_pillows(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = encoded(Image.fromarray(COLOUR), exif=exif)
+    assert np.array_equal(read_photo(content), ImageOps.exif_transpose(Image.open(io.BytesIO(content))))
+
+
+def tiff_directory(entries):
+    """The start of a TIFF or of EXIF, from (tag, type, count, four bytes)."""
+    fields = b"".join(struct.pack("<HHI4s", *entry) for entry in sorted(entries))
+    return b"II*\0" + struct.pack("<IH", 8, len(entries)) + fields + bytes(4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize(
+    "odd",
+    [(282, 2, 1, b""), (282, 7, 1, b"H"), (531, 2, 2, b"1"), (283, 5, 1, b"\xff\xff"), (34665, 2, 2, b"x")],
+)
+def test_an_odd_exif_tag_spoils_nothing(format, odd):
+    exif = b"Exif\0\0" + tiff_directory([(274, 3, 1, b"\6"), (296, 3, 1, b"\2"), odd])
+    plain = read_photo(encoded(Image.fromarray(COLOUR), format))
+    assert np.array_equal(read_photo(encoded(Image.fromarray(COLOUR), format, exif=exif)), np.rot90(plain, -1))
+
+
+def test_exif_that_cannot_be_read_is_ignored():
+    assert np.array_equal(read_photo(encoded(Image.fromarray(COLOUR), exif=b"Exif\0\0not tags at all")), COLOUR)
+
+
+def test_long_png_metadata_is_passed_over_but_for_its_orientation():
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Comment", "x" * 2_000_000, zip=True)
+    text.add_itxt("XML:com.adobe.xmp", " " * 2_000_000 + '<x tiff:Orientation="6"/>', zip=True)
+    content = encoded(Image.fromarray(COLOUR), pnginfo=text, icc_profile=bytes(2_000_000))
+    assert np.array_equal(read_photo(content), np.rot90(COLOUR, -1))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("options", [{}, {"optimize": True}, {"progressive": True}, {"restart_marker_blocks": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixel(mode, options):
+    content = encoded(Image.fromarray(COLOUR[:, :16]).convert(mode), "JPEG", **options)
+    whole = read_photo(content)
+    for photo in (content[:-1], content[:-2], Image.open(io.BytesIO(content[:-2]))):
+        assert np.array_equal(read_photo(photo), whole)
+    for length in range(content.index(b"\xff\xda"), len(content) - 2):
+        with suppress(PhotoError):
+            assert np.array_equal(read_photo(content[:length]), whole), length
+
+
+def grey_tiff(levels, white_is_zero=False):
+    numbers = {256: levels.shape[1], 257: len(levels), 258: 8 * levels.itemsize, 262: not white_is_zero, 273: 98}
+    numbers |= {279: levels.nbytes, 339: "uif".index(levels.dtype.kind) + 1}
+    return tiff_directory([(tag, 3, 1, struct.pack("<H", value)) for tag, value in numbers.items()]) + levels.tobytes()
+
+
+@pytest.mark.parametrize("white_is_zero", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "black", "white"),
+    [
+        ("u1", 0, 255),
+        ("u2", 0, 1023),
+        ("u2", 0, 4095),
+        ("u2", 0, 65535),
+        ("i2", -32768, 32767),
+        ("u4", 0, 2**32 - 1),
+        ("f4", 0, 1),
+        ("f4", -1, 1),
+        ("f4", 0, 255),
+    ],
+)
+def test_a_grey_tiff_is_neither_black_nor_a_negative(dtype, black, white, white_is_zero):
+    levels = black + (255 - GREY if white_is_zero else GREY) / 255 * (white - black)
+    assert np.array_equal(read_photo(grey_tiff(levels.astype(dtype), white_is_zero)), np.dstack([GREY] * 3))
+
+
+@pytest.mark.parametrize(("white", "highlight"), [(1, 1.02), (1, 900), (1, np.inf), (255, 256.5)])
+def test_a_float_beyond_white_darkens_nothing(white, highlight):
+    levels, expected = (GREY / 255 * white).astype("f4"), GREY.copy()
+    levels[0, 0], expected[0, 0] = highlight, 255
+    assert np.array_equal(read_photo(grey_tiff(levels)), np.dstack([expected] * 3))
+
+
+def linear_profile(space):
+    """An ICC profile whose numbers are proportional to light, and whose first channel is sRGB's blue."""
+
+    def xyz(*values):
+        return b"XYZ " + bytes(4) + struct.pack(">3i", *(round(value * 65536) for value in values))
+
+    white, curve = xyz(0.9642, 1, 0.8249), b"curv" + bytes(8)
+    tags = {b"wtpt": white, b"kTRC": curve, b"rTRC": curve, b"gTRC": curve, b"bTRC": curve}
+    tags |= {b"rXYZ": xyz(0.14307, 0.06061, 0.7141), b"gXYZ": xyz(0.38515, 0.71687, 0.09708)}
+    tags |= {b"bXYZ": xyz(0.43607, 0.22249, 0.01392)}
+    table, body, start = struct.pack(">I", len(tags)), b"", 132 + 12 * len(tags)
+    for name, content in tags.items():
+        table, body = table + name + struct.pack(">II", start + len(body), len(content)), body + content
+    header = struct.pack(">I4xI4s4s4s12x4s28x", start + len(body), 0x02100000, b"mntr", space, b"XYZ ", b"acsp")
+    return (header + white[8:]).ljust(128, b"\0") + table + body
+
+
+def as_srgb(linear):
+    light = linear / 255
+    return 255 * np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+
+
+@pytest.mark.parametrize(
+    ("mode", "format"), [("RGB", "PNG"), ("RGBA", "PNG"), ("P", "PNG"), ("RGB", "TIFF"), ("L", "PNG"), ("LA", "PNG")]
+)
+def test_a_colour_profile_is_applied_once(mode, format):
+    image = Image.fromarray(COLOUR).convert(mode)
+    content = encoded(image, format, icc_profile=linear_profile(b"GRAY" if "L" in mode else b"RGB "))
+    expected = as_srgb(np.asarray(image.convert("RGB"))[..., ::-1])
+    for photo in (content, Image.open(io.BytesIO(content)), read_photo(content)):
+        assert np.abs(np.asarray(read_photo(photo)) - expected).max() <= 1.5
+
+
+def test_an_srgb_damaged_or_unfitting_profile_changes_nothing():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    for profile in (srgb, srgb[:200], b"nonsense", linear_profile(b"GRAY")):
+        assert np.array_equal(read_photo(encoded(Image.fromarray(COLOUR), icc_profile=profile)), COLOUR)
+
+
 def test_transparency_shows_white_whatever_colour_hides_under_it():
     rgba = Image.fromarray(np.uint8([[[0, 0, 0, 0], [255, 0, 0, 255], [0, 0, 0, 51]]]))
     assert np.asarray(read_photo(encoded(rgba))).tolist() == [[[255, 255, 255], [255, 0, 0], [204, 204, 204]]]
@@ -84,20 +207,28 @@ def test_heic(tmp_path, monkeypatch):
     pytest.importorskip("pillow_heif")
     Image.new("RGB", (64, 32), (200, 30, 90)).save(tmp_path / "phone.HEIC", "HEIF")
     assert np.abs(np.asarray(read_photo(tmp_path / "phone.HEIC"), int) - (200, 30, 90)).max() <= 4
-    monkeypatch.setattr(photos, "FORMATS", ["JPEG"])
+    for module in (photos, photos_decoding):
+        monkeypatch.setattr(module, "FORMATS", ["JPEG"])
     with pytest.raises(PhotoError, match="pillow-heif"):
         read_photo(tmp_path / "phone.HEIC")
 
 
-def test_fifty_megapixels():
-    assert read_photo(encoded(Image.new("L", (8192, 6144), 90), "JPEG")).getpixel((8191, 6143)) == (90, 90, 90)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF"])
+def test_pillows_own_limit_on_pixels_is_neither_used_nor_changed(format, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert read_photo(encoded(Image.fromarray(COLOUR), format)).size == (32, 24)
+    assert Image.MAX_IMAGE_PIXELS == 100
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
-@pytest.mark.parametrize("side", [13_000, 100_000])
+def test_a_phones_200_megapixels():
+    assert read_photo(encoded(Image.new("L", (16320, 12240), 90), "JPEG")).getpixel((16319, 12239)) == (90, 90, 90)
+
+
+@pytest.mark.parametrize("side", [16_000, 100_000])
 def test_too_many_pixels_are_refused_before_decoding(side, monkeypatch):
     monkeypatch.setattr(ImageFile.ImageFile, "load", lambda self: pytest.fail("decoded"))
-    with pytest.raises(PhotoError, match="limit of 160 megapixels"):
+    with pytest.raises(PhotoError, match="limit of 250 megapixels"):
         read_photo(png_header(side, side))
 
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from dhpv.processing.photos import PhotoError
 from dhpv.processing.regions import RegionEncoder
-from dhpv.processing.regions_networks import InputFormat, SigmoidGELU
+from dhpv.processing.regions_networks import GridEncoder, InputFormat, SigmoidGELU
 
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.3, 0.4]
 SIZES = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -76,6 +76,46 @@ def test_regions_are_means_of_the_networks_own_output(tmp_path, capfd, model_typ
 def test_the_input_size_is_what_the_network_saw_in_training(tmp_path, preprocessing, size):
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(preprocessing))
     assert InputFormat.from_pretrained(str(tmp_path), "main").pixels(noise(0)).shape == (1, 3, size, size)
+
+
+EFFICIENTNET = {"width_coefficient": 0.1, "depth_coefficient": 0.1, "hidden_dim": 128}
+MOBILEVIT = {"hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [8] * 7}
+
+
+@pytest.mark.parametrize(
+    ("model_type", "options", "steps", "by_hand"),
+    [
+        ("mobilevit", MOBILEVIT, {"do_flip_channel_order": True}, lambda rgb: rgb.flip(2) / 255),
+        (
+            "mobilevit",
+            MOBILEVIT,
+            {"feature_extractor_type": "MobileViTFeatureExtractor"},
+            lambda rgb: rgb.flip(2) / 255,
+        ),
+        ("efficientnet", EFFICIENTNET, {}, lambda rgb: (rgb / 255 - torch.tensor(MEAN)) / torch.tensor(STD) ** 2),
+        (
+            "efficientnet",
+            EFFICIENTNET,
+            {"rescale_factor": 1 / 127.5, "rescale_offset": True, "do_normalize": False, "include_top": False},
+            lambda rgb: rgb / 127.5 - 1,
+        ),
+        ("vit", PATCHES, {"do_rescale": False}, lambda rgb: (rgb - torch.tensor(MEAN)) / torch.tensor(STD)),
+    ],
+)
+def test_a_network_gets_the_pixels_of_its_own_preprocessing(tmp_path, model_type, options, steps, by_hand):
+    network = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(model_type, **options))
+    settings = saved(network, tmp_path) / "preprocessor_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | steps))
+    levels = torch.tensor(np.array(noise(0).resize((48, 48), Image.Resampling.BILINEAR)))
+    pixels = GridEncoder(str(tmp_path), "main", None).input_format.pixels(noise(0))
+    torch.testing.assert_close(pixels, by_hand(levels).permute(2, 0, 1)[None])
+    assert RegionEncoder(tmp_path).encode([noise(0)]).region_features.shape[:2] == (1, 50)
+
+
+def test_plain_normalising_is_exact(tmp_path):
+    network = transformers.AutoModel.from_config(transformers.AutoConfig.for_model("vit", **PATCHES))
+    pixels = GridEncoder(str(saved(network, tmp_path)), "main", None).input_format.pixels(noise(0))
+    assert torch.equal(pixels, plain_pixels(noise(0), 48))
 
 
 def test_the_quicker_gelu_is_the_same_function():
