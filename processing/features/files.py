@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 MAX_NUMBERS_AN_IMAGE = 8_000_000  # DenseCap writes 204,800, and so does bottom-up attention at most
 DENSECAP_LONGEST_SIDE = 720
 TSV_COLUMNS = ["image_id", "image_w", "image_h", "num_boxes", "boxes", "features"]
+FEW_ROWS = 10  # how many of a TSV's may be damaged, beside one in a hundred
+NPZ_KEYS = ("feat", "z")
 
 _H5 = re.compile(r"\.(h5|hdf5)$", re.IGNORECASE)
 _TSV = re.compile(r"\.tsv(\.\d+)?$", re.IGNORECASE)  # the official training file comes in parts .0, .1 and so on
@@ -103,23 +105,42 @@ def _read_densecap(path: Path) -> Iterator[ImageRegions]:
 
 
 def _read_tsv(path: Path) -> Iterator[ImageRegions]:
+    """Published files have a few damaged rows, which are left out. Many mean that the file is something else."""
+    sound = 0
+    damaged: list[str] = []
     # Base64 takes 16 characters for three float32 numbers.
     for number, line in enumerate(read_lines(path, limit=6 * MAX_NUMBERS_AN_IMAGE), start=1):
-        where = f"{path}, line {number}"
         cells = [cell.strip(' "') for cell in line.rstrip().split("\t")]
         if cells == [""] or [cell.lower() for cell in cells[:4]] == TSV_COLUMNS[:4]:
             continue
-        if len(cells) != len(TSV_COLUMNS):
-            raise ValueError(f"{where}: expected {', '.join(TSV_COLUMNS)} between tabs, but found {len(cells)} cells")
         try:
-            size, count = np.array([float(cells[1]), float(cells[2])]), int(cells[3])
-            boxes, features = _decode(cells[4]), _decode(cells[5])
+            regions = _read_tsv_row(cells, f"line {number} (image {cells[0][:40]!r})")
         except ValueError as error:
-            raise ValueError(f"{where}: a number or the base64 text is damaged ({error!s:.80})") from None
-        if count < 1 or len(boxes) != 4 * count or len(features) % count:
-            raise ValueError(f"{where}: {len(boxes)} box and {len(features)} feature numbers do not fit {count} boxes")
-        image_id = stem(cells[0].strip())
-        yield _regions(image_id, features.reshape(count, -1), boxes.reshape(count, 4), size, where)
+            damaged.append(str(error))
+            if len(damaged) > FEW_ROWS + sound // 100:
+                share = f"{len(damaged)} of its first {len(damaged) + sound:,} rows"
+                raise ValueError(f"{path}: {share} are damaged, such as {damaged[0]}") from None
+        else:
+            sound += 1
+            yield regions
+    if damaged and not sound:
+        raise ValueError(f"{path}, {damaged[0]}")
+    if damaged:
+        message = "%s: %d of %d rows are damaged and left out:\n  %s"
+        logger.warning(message, path, len(damaged), len(damaged) + sound, "\n  ".join(damaged))
+
+
+def _read_tsv_row(cells: list[str], where: str) -> ImageRegions:
+    if len(cells) != len(TSV_COLUMNS):
+        raise ValueError(f"{where}: expected {', '.join(TSV_COLUMNS)} between tabs, but found {len(cells)} cells")
+    try:
+        size, count = np.array([float(cells[1]), float(cells[2])]), int(cells[3])
+        boxes, features = _decode(cells[4]), _decode(cells[5])
+    except ValueError as error:
+        raise ValueError(f"{where}: a number or the base64 text is damaged ({error!s:.80})") from None
+    if count < 1 or len(boxes) != 4 * count or len(features) % count:
+        raise ValueError(f"{where}: {len(boxes)} box and {len(features)} feature numbers do not fit {count} boxes")
+    return _regions(stem(cells[0].strip()), features.reshape(count, -1), boxes.reshape(count, 4), size, where)
 
 
 def _decode(cell: str) -> np.ndarray:
@@ -146,7 +167,7 @@ def _read_npz_files(folder: Path, names: list[str]) -> Iterator[ImageRegions]:
 
 
 def _load_array(path: Path) -> np.ndarray:
-    """The array in an npy file, or `feat` in an npz file. Its size is checked before it is read."""
+    """The array in an npy file, or the features in an npz file. Its size is checked before it is read."""
     try:
         if path.suffix == ".npy":
             array = np.lib.format.open_memmap(path, mode="r")
@@ -154,11 +175,12 @@ def _load_array(path: Path) -> np.ndarray:
                 return array
         else:
             with zipfile.ZipFile(path) as archive:
-                if archive.getinfo("feat.npy").file_size <= 8 * MAX_NUMBERS_AN_IMAGE:
-                    with archive.open("feat.npy") as file:
+                member = next(name for key in NPZ_KEYS if (name := f"{key}.npy") in archive.namelist())
+                if archive.getinfo(member).file_size <= 8 * MAX_NUMBERS_AN_IMAGE:
+                    with archive.open(member) as file:
                         return np.lib.format.read_array(file, allow_pickle=False)
-    except KeyError:
-        raise ValueError(f"{path}: it has no array named 'feat'") from None
+    except StopIteration:
+        raise ValueError(f"{path}: it has no array named {' or '.join(map(repr, NPZ_KEYS))}") from None
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{path}: not a readable array of numbers ({error!s:.100})") from None
     raise _too_large(str(path))

@@ -1,4 +1,5 @@
 import base64
+import re
 import subprocess
 import sys
 import zipfile
@@ -99,11 +100,27 @@ def test_region_counts_may_vary(tmp_path):
     ],
     ids=range(5),
 )
-def test_a_bad_line_is_named(line, cause, tmp_path):
+def test_a_bad_line_is_counted_named_and_left_out(line, cause, tmp_path, caplog):
     path = tsv(tmp_path)
-    path.write_text(path.read_text() + line)
-    with pytest.raises(ValueError, match=rf"features\.tsv, line 3: .*{cause}"):
+    path.write_text(line.rstrip() + "\n" + path.read_text())
+    assert [image_id for image_id, _, _ in read_feature_files(path)] == list(FEATURES)
+    assert re.search(rf"features\.tsv: 1 of 3 rows .*\n  line 1 \(image '(1|a.jpg)'\): .*{cause}", caplog.text)
+    path.write_text(line)
+    with pytest.raises(ValueError, match=rf"features\.tsv, line 1 .*{cause}"):
         list(read_feature_files(path))
+
+
+def test_many_bad_lines_are_refused_at_once(tmp_path):
+    path = tsv(tmp_path)
+    path.write_text(path.read_text() + "7\t360\n" * 500)
+    with pytest.raises(ValueError, match="11 of its first 13 rows are damaged, such as line 3"):
+        list(read_feature_files(path))
+
+
+def test_an_npz_file_may_call_its_features_z(tmp_path):
+    np.savez_compressed(tmp_path / "9.npz", z=FEATURES["9"])
+    [(_, features, _)] = read_feature_files(tmp_path)
+    np.testing.assert_array_equal(features, FEATURES["9"], strict=True)
 
 
 def test_densecap_needs_its_own_list_of_photos(tmp_path):
