@@ -2,17 +2,20 @@
 
 import os
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import Accelerator
-from accelerate.utils import DistributedType, gather_object
+from accelerate.utils import DistributedType, InitProcessGroupKwargs, gather_object
 from torch import Tensor
 
 from .cpu_setup import keep_freed_memory, launcher_chose_one_thread, usable_cores
 
 DATA_PARALLEL = (DistributedType.NO, DistributedType.MULTI_CPU, DistributedType.MULTI_GPU)
+# Some processes wait while others download or encode a whole dataset. NCCL would give up after ten minutes.
+LONGEST_WAIT = timedelta(days=2)
 
 
 class Processes:
@@ -23,7 +26,11 @@ class Processes:
     """
 
     def __init__(self, log_folder: Path | None = None, report_to: Sequence[str] = ()) -> None:
-        self.accelerator = Accelerator(log_with=list(report_to) or None, project_dir=log_folder)
+        self.accelerator = Accelerator(
+            log_with=list(report_to) or None,
+            project_dir=log_folder,
+            kwargs_handlers=[InitProcessGroupKwargs(timeout=LONGEST_WAIT)],
+        )
         self.rank, self.count = self.accelerator.process_index, self.accelerator.num_processes
         self.device, self.is_main = self.accelerator.device, self.accelerator.is_main_process
         if self.device.type == "cpu":
@@ -40,7 +47,7 @@ class Processes:
             raise ValueError(f"{self.accelerator.distributed_type.value} is not supported: launch with --multi_gpu")
         if self.accelerator.mixed_precision not in ("no", "bf16"):
             raise ValueError(f"--mixed_precision {self.accelerator.mixed_precision} is not supported: use bf16")
-        if missing := set(report_to) - {str(tracker) for tracker in self.accelerator.log_with}:
+        if missing := set(report_to) - {"all", *map(str, self.accelerator.log_with)}:
             raise ValueError(f"--report_to {', '.join(sorted(missing))}: that package is not installed")
 
     def wait(self) -> None:

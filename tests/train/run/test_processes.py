@@ -14,6 +14,7 @@ from transformers import AutoModel
 from dhpv.train.loop import Loop, LoopOptions
 from dhpv.train.recipe import STAGES
 from dhpv.train.run.folder import RunFolder
+from dhpv.train.run.processes import Processes
 from dhpv.train.stages.stage import Pretrain
 
 NO_DROPOUT = {"pretrain.dropout": 0, "pretrain.region_dropout": 0, "pretrain.batch_size": 13}
@@ -47,6 +48,14 @@ def two(smoke_arguments, tmp_path_factory):
 @pytest.mark.parametrize("stage", STAGES)
 def test_both_hold_equal_weights_after_every_stage(two, stage):
     assert (two / f"{stage}-0.weights").read_bytes() == (two / f"{stage}-1.weights").read_bytes()
+
+
+def test_one_may_wait_a_day_while_the_other_prepares_the_data(two):
+    assert float((two / "timeout-1").read_text()) > 24 * 3600
+
+
+def test_all_trackers_means_those_that_are_installed(tmp_path):
+    assert "tensorboard" in map(str, Processes(tmp_path, ["all"]).accelerator.log_with)
 
 
 def test_their_gradient_equals_one_processs(two, workbench, tmp_path):

@@ -1,9 +1,10 @@
-"""train/rl.py, with each process saving its first gradient and its weights after each stage to $WATCH."""
+"""train/rl.py, with each process saving its timeout, its first gradient and its weights after each stage to $WATCH."""
 
 import os
 import sys
 from pathlib import Path
 
+import torch
 from safetensors.torch import save_file
 
 from dhpv.train.loop import Loop
@@ -17,6 +18,8 @@ def watched_step(loop, step, signals):
     stopping = train_step(loop, step, signals)
     path = Path(os.environ["WATCH"]) / f"{loop.stage.name}-{loop.processes.rank}"
     if step == 0:
+        timeout = torch.distributed.group.WORLD._get_backend(loop.processes.device).options._timeout
+        path.with_name(f"timeout-{loop.processes.rank}").write_text(str(timeout.total_seconds()))
         gradients = {name: weight.grad for name, weight in loop.state.parameters.items() if weight.grad is not None}
         save_file(gradients, f"{path}.gradient")
     save_file({name: weight.detach() for name, weight in loop.stage.model.named_parameters()}, f"{path}.weights")
