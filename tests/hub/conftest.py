@@ -11,10 +11,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import yaml
 from huggingface_hub import constants
 
 TOKEN = "hf_stand_in_token"
 REPO = r"([^/]+/[^/]+)"
+HUB_ID = r"(?:[\w-]+/)?[\w.-]+"
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Hub(ThreadingHTTPServer):
         self.token = TOKEN
         self.repositories, self.large_files = {}, {}
         self.read_only, self.failing_branches = set(), set()
+        self.busy = {}  # a part of a path: the status and Retry-After of each next request for it
         self.commits_may_pass = threading.Event()
         self.commits_may_pass.set()
 
@@ -61,6 +64,10 @@ class Handler(BaseHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.command != "PUT" and self.headers.get("Authorization") != f"Bearer {TOKEN}":
             return self.reply({"error": "Invalid credentials"}, 401)
+        for part, answers in self.server.busy.items():
+            if part in self.path and answers:
+                status, wait = answers.pop(0)
+                return self.reply({"error": "Slow down"}, status, {"Retry-After": wait})
         for pattern, route in self.routes.items():
             if match := re.fullmatch(pattern, f"{self.command} {unquote(urlsplit(self.path).path)}"):
                 try:
@@ -89,6 +96,10 @@ class Handler(BaseHTTPRequestHandler):
         status = 409 if repo_id in self.server.repositories else 200
         self.server.repositories.setdefault(repo_id, Repository(private=request.get("visibility") == "private"))
         self.reply({"url": f"{self.server.url}/{repo_id}"}, status)
+
+    def check_card(self):
+        errors = card_errors(json.loads(self.body)["content"])
+        self.reply({"errors": [{"message": error} for error in errors]}, 400 if errors else 200)
 
     def check_access(self, repo_id):
         self.reply({}, 403 if repo_id in self.server.read_only else 200)
@@ -148,7 +159,7 @@ class Handler(BaseHTTPRequestHandler):
 
     routes = {  # noqa: RUF012
         "POST /api/repos/create": create_repository,
-        "POST /api/validate-yaml": lambda self: self.reply({}),
+        "POST /api/validate-yaml": check_card,
         f"GET /api/models/{REPO}/auth-check/write": check_access,
         f"POST /api/models/{REPO}/branch/(.+)": create_branch,
         "POST /api/models/.+/preupload/.+": choose_upload_modes,
@@ -159,6 +170,15 @@ class Handler(BaseHTTPRequestHandler):
         f"GET /api/models/{REPO}/tree/([^/]+)": list_files,
         f"(?:GET|HEAD) /{REPO}/resolve/([^/]+)/(.+)": download,
     }
+
+
+def card_errors(card):
+    metadata = yaml.safe_load(card.split("\n---\n")[0]) if card.startswith("---\n") else {}
+    results = [result for model in metadata.get("model-index", []) for result in model["results"]]
+    bases = metadata.get("base_model", [])
+    ids = [("dataset.type", result["dataset"]["type"]) for result in results]
+    ids += [("base_model", base) for base in (bases if isinstance(bases, list) else [bases])]
+    return [f"{key} fails to match the pattern: {id}" for key, id in ids if not re.fullmatch(HUB_ID, id, re.ASCII)]
 
 
 def digest(content):
@@ -172,6 +192,8 @@ def hub(monkeypatch, tmp_path):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("HF_TOKEN", TOKEN)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
+        downloads = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", downloads)
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)

@@ -1,9 +1,12 @@
 import json
 import shlex
 import shutil
+import time
 from argparse import ArgumentParser
+from email.utils import formatdate
 
 import pytest
+from huggingface_hub import constants
 
 from dhpv.cli import push
 from dhpv.train.hub.model_card import write_model_card
@@ -144,3 +147,58 @@ def test_pushing_a_wrong_or_damaged_folder_creates_no_repository(hub, run, tmp_p
     with pytest.raises(ValueError, match="not a checkpoint"):
         dhpv_push(str(tmp_path), "--hub_model_id", "org/dhpv")
     assert hub.repositories == {}
+
+
+def test_a_local_worker_is_not_published(hub, run, tmp_path):
+    config = json.loads((run / "config.json").read_text())
+    (run / "config.json").write_text(json.dumps(config | {"worker_model": str(tmp_path)}))
+    with pytest.raises(ValueError, match="which nobody else can load"):
+        dhpv_push(str(run), "--hub_model_id", "org/dhpv")
+
+
+@pytest.mark.parametrize("name", ["My Photos", "写真", "/data/Fotos (Größe).csv", "a.b/c", "org/photos", "2024"])
+def test_the_hub_takes_the_card_whatever_the_data_is_called(hub, run, name):
+    write_model_card(run, recipe={}, data_name=name, data_counts={}, scores={"cider": 0.3}, stage="values")
+    assert dhpv_push(str(run), "--hub_model_id", "org/dhpv") == 0
+
+
+def test_a_card_that_the_hub_refuses_is_reported(hub, run, caplog):
+    write_model_card(run, recipe={}, data_name="pets", data_counts={}, scores={"cider": 0.3}, stage="values")
+    (run / "README.md").write_text((run / "README.md").read_text().replace("type: pets", "type: my pets"))
+    assert dhpv_push(str(run), "--hub_model_id", "org/dhpv") == 1
+    assert "dataset.type fails to match" in caplog.text
+
+
+def test_a_base_on_the_hub_is_credited(hub, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    base, card = run / "stages/pretrain/best", {"recipe": {}, "data_counts": {}, "scores": {}, "stage": "values"}
+    write_model_card(base, data_name="stanford", **card)
+    hub.host("org/base", base)
+    write_model_card(run, data_name="pets", init_from="org/base", **card)
+    assert dhpv_push(str(run), "--hub_model_id", "org/dhpv") == 0
+    published = hub.repositories["org/dhpv"].files()["README.md"]
+    assert b"base_model: org/base" in published
+    assert b"CC BY 4.0" in published
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    waits = []
+    monkeypatch.setattr("dhpv.train.hub.publishing.sleep", waits.append)
+    return waits
+
+
+@pytest.mark.parametrize("request_for", ["repos/create", "auth-check", "/branch/", "validate-yaml", "/commit/"])
+def test_a_busy_hub_is_asked_again_when_it_says(hub, run, waits, request_for):
+    hub.busy[request_for] = [(429, "7"), (503, formatdate(time.time() + 100, usegmt=True))]
+    assert dhpv_push(str(run), "--hub_model_id", "org/dhpv") == 0
+    assert waits == [7, pytest.approx(100, abs=30)]
+    assert hub.repositories["org/dhpv"].files()["model.safetensors"] == b"main"
+
+
+@pytest.mark.parametrize(("answers", "waited"), [([(429, "86400")], []), ([(429, "1")] * 9, [1] * 5)])
+def test_waiting_for_the_hub_has_an_end(hub, run, waits, answers, waited, caplog):
+    hub.busy["/commit/main"] = answers
+    assert dhpv_push(str(run), "--hub_model_id", "org/dhpv") == 1
+    assert waits == waited
+    assert "HTTP 429" in caplog.text

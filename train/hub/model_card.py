@@ -3,11 +3,14 @@
 import json
 import re
 from importlib.resources import files
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
+
+from .base_model import read_base_model
+from .locations import is_hub_id, public_name, without_locations
 
 CARD_NAME = "README.md"
 CHECKPOINT_PLACEHOLDER = "folder-or-hub-id"
@@ -16,7 +19,9 @@ METRIC_NAMES = {
     **{f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)},
     "rouge_l": "ROUGE-L",
     "meteor": "METEOR",
+    "grounding": "Grounding",
 }
+STANFORD_NAMES = ("stanford", "paragraphs_v1.json", "stanford_df_rectified.csv")
 
 
 def write_model_card(
@@ -27,18 +32,25 @@ def write_model_card(
     data_counts: dict[str, int],
     scores: dict[str, float],
     stage: str,
+    init_from: str | None = None,
+    unchanged: bool = False,
 ) -> None:
-    """Write the card of the model and processor saved in `folder`. `scores` are on validation, on the 0 to 1 scale."""
+    """Write the card of the model and processor saved in `folder`. `scores` are on validation, on the 0 to 1 scale.
+
+    `init_from` is the checkpoint that the run began from, and `unchanged` says that the run has not improved on it.
+    """
     folder = Path(folder)
     config = json.loads((folder / "config.json").read_bytes())
     region_settings = json.loads((folder / "processor_config.json").read_bytes()).get("region_settings")
-    if _is_location(data_name):
-        data_name = PureWindowsPath(re.split("[?#]", data_name)[0]).name.strip(".") or "custom"
+    data_name = public_name(data_name)
+    base = read_base_model(init_from) if init_from else None
+    hub_bases = [name for name in (config.get("worker_model"), init_from) if name and is_hub_id(name)]
+    licence = (base and base.licence) or "apache-2.0"
     shown_scores = {key: round(100 * float(scores[key]), 2) for key in METRIC_NAMES if key in scores}
     results = [
         EvalResult(
             task_type="image-to-text",
-            dataset_type=data_name,
+            dataset_type=_as_dataset_type(data_name),
             dataset_name=data_name,
             dataset_split="validation",
             metric_type=key,
@@ -51,7 +63,8 @@ def write_model_card(
         model_name="DHPV",
         library_name="transformers",
         pipeline_tag="image-to-text",
-        license="apache-2.0",
+        license=licence,
+        base_model=hub_bases[0] if len(hub_bases) == 1 else hub_bases or None,
         tags=["dhpv", "image-captioning", "paragraph-captioning"],
         eval_results=results or None,
     )
@@ -59,13 +72,17 @@ def write_model_card(
         metadata,
         template_str=files("dhpv.hub_configs").joinpath("model_card.md").read_text(encoding="utf-8"),
         checkpoint=CHECKPOINT_PLACEHOLDER,
-        config=config,
-        regions=_without_locations(region_settings),
+        config=without_locations(config),
+        base=base,
+        unchanged=unchanged,
+        licence=str(licence).capitalize(),
+        regions=without_locations(region_settings),
         stage=stage,
         data_name=data_name,
+        is_stanford=data_name.lower() in STANFORD_NAMES,
         data_counts=data_counts,
         scores={METRIC_NAMES[key]: value for key, value in shown_scores.items()},
-        recipe=yaml.safe_dump(_without_locations(recipe), sort_keys=False, allow_unicode=True).strip(),
+        recipe=yaml.safe_dump(without_locations(recipe), sort_keys=False, allow_unicode=True).strip(),
         as_text=_as_text,
     ).save(folder / CARD_NAME)
 
@@ -76,19 +93,11 @@ def name_repository(card: str, repo_id: str, revision: str | None) -> str:
     return card.replace(f'"{CHECKPOINT_PLACEHOLDER}"', arguments)
 
 
-def _is_location(value: str) -> bool:
-    """A path or a URL, as opposed to a plain word or a Hub id."""
-    is_hub_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", value) and not Path(value).exists()
-    return not is_hub_id and ("/" in value or "\\" in value or value in (".", ".."))
-
-
-def _without_locations(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_locations(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_locations(item) for item in value]
-    is_location = isinstance(value, Path) or (isinstance(value, str) and _is_location(value))
-    return "(not published)" if is_location else value
+def _as_dataset_type(name: str) -> str:
+    """The Hub refuses a card whose dataset type does not match this pattern."""
+    if re.fullmatch(r"(?:[\w-]+/)?[\w.-]+", name, re.ASCII):
+        return name
+    return re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-") or "custom"
 
 
 def _as_text(value: str) -> str:

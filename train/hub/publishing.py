@@ -4,21 +4,28 @@ import json
 import logging
 import shlex
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Self
+from time import sleep
+from typing import Any, Self, TypeVar
 
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import httpx, validate_repo_id
 
+from dhpv.processing.sources.retry_after import seconds_to_wait
+
 from .checkpoint_code import standalone_code
+from .locations import is_location
 from .model_card import CARD_NAME, name_repository
 
 logger = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
+
 MAIN = "main"
+MAX_WAITS, MAX_WAIT_SECONDS = 5, 900
 REQUIRED_FILES = ("config.json", "model.safetensors", "processor_config.json", "tokenizer.json")
 OPTIONAL_FILES = ("generation_config.json", "tokenizer_config.json", CARD_NAME)
 
@@ -42,8 +49,8 @@ class Publisher:
             raise ValueError(f"{repo_id}: uploading needs a token; run `hf auth login` or set HF_TOKEN")
         self._api = HfApi()
         try:
-            self.repo_id = self._api.create_repo(repo_id, private=not public, exist_ok=True).repo_id
-            self._api.auth_check(self.repo_id, write=True)
+            self.repo_id = _patiently(lambda: self._api.create_repo(repo_id, private=not public, exist_ok=True)).repo_id
+            _patiently(lambda: self._api.auth_check(self.repo_id, write=True))
         except (OSError, httpx.HTTPError) as error:
             raise OSError(f"{repo_id}: cannot write to this repository: {_cause(error)}") from error
         self._worker = ThreadPoolExecutor(max_workers=1)
@@ -84,23 +91,40 @@ class Publisher:
             if CARD_NAME in files:
                 branch = None if revision == MAIN else revision
                 files[CARD_NAME] = name_repository(files[CARD_NAME].decode(), self.repo_id, branch).encode()
-            if revision != MAIN:
-                self._api.create_branch(self.repo_id, branch=revision, exist_ok=True)
-            self._api.create_commit(
-                self.repo_id,
-                [CommitOperationAdd(name, content) for name, content in files.items()],
-                commit_message="Upload the best model" + ("" if revision == MAIN else f" of the {revision} stage"),
-                revision=revision,
-            )
+            _patiently(lambda: self._commit(files, revision))
         except Exception as error:  # the client raises many types, and none may be lost in this thread
             self._record_failure(folder, revision, error)
         else:
             self._failures.pop(revision, None)
             logger.info("Uploaded %s to %s, revision %s.", folder, self.repo_id, revision)
 
+    def _commit(self, files: dict[str, bytes], revision: str) -> None:
+        if revision != MAIN:
+            self._api.create_branch(self.repo_id, branch=revision, exist_ok=True)
+        self._api.create_commit(
+            self.repo_id,
+            [CommitOperationAdd(name, content) for name, content in files.items()],
+            commit_message="Upload the best model" + ("" if revision == MAIN else f" of the {revision} stage"),
+            revision=revision,
+        )
+
     def _record_failure(self, folder: Path, revision: str, error: Exception) -> None:
         self._failures[revision] = folder
         logger.error("Could not upload %s to %s, revision %s: %s", folder, self.repo_id, revision, _cause(error))
+
+
+def _patiently(request: Callable[[], Result]) -> Result:
+    """Ask again when the Hub's Retry-After says. The client does so only for some of its requests."""
+    for _ in range(MAX_WAITS):
+        try:
+            return request()
+        except HfHubHTTPError as error:
+            wait = seconds_to_wait(error.response.headers.get("Retry-After", ""))
+            if wait is None or wait > MAX_WAIT_SECONDS:
+                raise
+            logger.warning("The Hub is busy, and asks for a pause of %.0f seconds.", wait)
+            sleep(wait)
+    return request()
 
 
 def run_checkpoints(run: Path) -> Iterator[tuple[Path, str]]:
@@ -121,10 +145,10 @@ def read_checkpoint(folder: Path) -> dict[str, bytes]:
         if not (folder / name).is_file():
             raise ValueError(f"{folder}: not a checkpoint, since it has no {name}")
     config, processor = _read_json(folder / "config.json"), _read_json(folder / "processor_config.json")
-    for setting in (processor.get("region_settings") or {}).values():
-        if isinstance(setting, str) and Path(setting).is_absolute():
+    for network in (*(processor.get("region_settings") or {}).values(), config.get("worker_model")):
+        if is_location(network):
             raise ValueError(
-                f"{folder}: its vision network is the local folder {setting}, which nobody else can load;"
+                f"{folder}: it needs the network in the local folder {network}, which nobody else can load;"
                 " train with a network that is on the Hub"
             )
 
