@@ -3,6 +3,8 @@
 The rules reproduce the behaviour of the Stanford tokenizer (3.4.1) as pycocoevalcap runs it, oddities included: it
 keeps "it.The" whole, and "!!" and "-lrb-" count as words. At each place the rule with the longest match wins, and the
 earlier of two. What must follow a token counts towards that length, and is then read again.
+
+Scripts without spaces are the exception. There that tokenizer takes a clause for a word, and this one each character.
 """
 
 import re
@@ -12,6 +14,8 @@ from functools import lru_cache
 from itertools import chain
 
 import regex
+
+from dhpv.processing.text import UNSPACED_CHARACTER, UNSPACED_SCRIPTS
 
 LONGEST_TOKEN = 500  # characters; bounds each rule's search, so that time stays linear in the length of any text
 
@@ -153,6 +157,8 @@ _PLAIN_WORD = regex.compile("(?i)(?!cannot|gonna|wanna|gotta|lemme|gimme)([a-z]+
 _UNREAD = regex.compile("[\0\u20d0-\u20ff\ufe00-\ufe0f\U00010000-\U0010ffff]")
 # Tokens depend on what lies across a space only after a full stop, which follows an initial or precedes a number.
 _BINDING_SPACE = re.compile(r"\.(?:(?<=(?<![A-Za-z])[A-Za-z]\.)\s+|\s+(?=\d))")
+_UNSPACED = regex.compile(UNSPACED_CHARACTER)
+_UNSPACED_PUNCTUATION = regex.compile(rf"(?=\p{{P}})[{UNSPACED_SCRIPTS}·\u3000-\u30ff\ufe10-\ufe6f\uff00-\uff65]")
 
 
 def tokenize(text: str) -> list[str]:
@@ -162,14 +168,24 @@ def tokenize(text: str) -> list[str]:
 
 def split_pieces(text: str) -> list[str]:
     """Cut a text at the spaces that no rule looks across. Pieces recur, so each is tokenized only once."""
-    return _BINDING_SPACE.sub(".\0", text).split()
+    text = _BINDING_SPACE.sub(".\0", text)
+    if has_unspaced_script(text):
+        text = _UNSPACED.sub(r" \g<0> ", _UNSPACED_PUNCTUATION.sub(" ", text))
+    return text.split()
+
+
+def has_unspaced_script(text: str) -> bool:
+    return not text.isascii() and _UNSPACED.search(text) is not None
 
 
 @lru_cache(maxsize=1 << 17)
 def tokenize_piece(piece: str) -> tuple[str, ...]:
     if plain := _PLAIN_WORD(piece):
         return (plain[1].lower(),)
-    piece = _UNREAD.sub(" ", unicodedata.normalize("NFC", piece)) + " "
+    piece = unicodedata.normalize("NFC", piece)
+    if _UNSPACED.fullmatch(piece):
+        return (piece,)
+    piece = _UNREAD.sub(" ", piece) + " "
     tokens = []
     position = 0
     while position < len(piece):

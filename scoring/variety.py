@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from dhpv.processing.text import sentence_texts
+
 from .inputs import text_list
-from .tokenization import tokenize, tokenize_piece
+from .tokenization import has_unspaced_script, tokenize, tokenize_piece
 
 
 def text_statistics(texts: Iterable[str]) -> dict[str, float]:
@@ -28,6 +30,9 @@ def text_statistics(texts: Iterable[str]) -> dict[str, float]:
 
 def _sentences(text: str) -> Iterator[tuple[str, ...]]:
     """A sentence ends at a mark before a space, unless the tokenizer keeps that mark on an abbreviation."""
+    if has_unspaced_script(text):
+        yield from (tuple(tokenize(sentence)) for sentence in sentence_texts(text))
+        return
     words: list[str] = []
     for piece in text.split():
         words += tokenize_piece(piece)

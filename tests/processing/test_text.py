@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dhpv.processing.text import is_word, join_tokens, sentence_texts, split_sentences, split_tokens
+from dhpv.processing.text_vocabulary import build_tokenizer
 
 
 def rewrite(paragraph):
@@ -23,7 +24,11 @@ def rewrite(paragraph):
         ("it says \"STOP\" and 'go'", "it says “ STOP ” and ‘ go '"),
         ("AT&T's black/white t.v.", "AT&T 's black/white t.v."),
         ("see http://www.example.org/a.", "see http://www.example.org/a ."),
-        ("\ufeffcafe\u0301 Москва हिन्दी 東京", "café Москва हिन्दी 東京"),
+        ("\ufeffcafe\u0301 Москва हिन्दी 東京", "café Москва हिन्दी 東 京"),
+        ("有3.5只狗.猫穿T恤，看www.a.com和2本书", "有 3.5 只 狗 . 猫 穿 T 恤 ， 看 www.a.com 和 2 本 书"),
+        ("人々か\u3099コーヒーとｶﾞ𠮷", "人 々 が コ ー ヒ ー と ｶﾞ 𠮷"),
+        ("น้ำที่นี่", "น้ำ ที่ นี่"),
+        ("고양이가 잔다", "고양이가 잔다"),
     ],
 )
 def test_tokens(text, tokens):
@@ -43,6 +48,9 @@ def test_tokens(text, tokens):
         ('It says "Stop!" in red. Why? Look!', ["It says “ Stop ! ” in red", "Why ?", "Look !"]),
         ("One... . Two\r\nlines.\n\nThree", ["One", "Two lines", "Three"]),
         ("He is 3. 5 dogs run.", ["He is 3", "5 dogs run"]),
+        ("狗跑。猫呢？“好。”", ["狗 跑", "猫 呢 ？", "“ 好 ”"]),
+        ("แมวนอนบนโซฟา เด็ก ๆ มา", ["แ ม ว น อ น บ น โ ซ ฟ า", "เ ด็ ก ๆ ม า"]),
+        ("แมว นอน บน โซฟา แมว", ["แ ม ว น อ น บ น โ ซ ฟ า แ ม ว"]),
         (" ... !", []),
         ("", []),
     ],
@@ -58,6 +66,13 @@ def test_sentences(paragraph, sentences):
         'The sign says "Stop!" The zebras\' legs are by the t.v. "Open" is on a door.',
         'It is on "21st St." There is a bus.',
         "Él come en el café. Москва большая. 東京です。",
+        "3只狗在跑，男孩穿着T恤（红色）。他拿着iPhone 15。好看吗？好看！",
+        "看板に「止まれ」とある。「ラーメン」は、500円です。",
+        "แมวสีขาวนอนอยู่บนโซฟา มีสุนัข 2 ตัวอยู่ข้างหน้าต่าง",
+        "ឆ្កែរត់។ ឆ្មាដេក។",
+        "ခွေးပြေးသည်။ ကြောင်အိပ်သည်။",
+        "ໝາແລ່ນ. ແມວນອນ.",
+        "The sign says 東京 in red. The other one says 出口.",
     ],
 )
 def test_ordinary_text_comes_back_as_it_was(paragraph):
@@ -70,6 +85,8 @@ def test_ordinary_text_comes_back_as_it_was(paragraph):
         ("the sky  is\nblue.A man’s dog ,runs", ["the sky is blue.", "A man’s dog ,runs"]),
         ('\ufeffIt says "Stop." Mr. J. Lee waits... Why?!', ['It says "Stop."', "Mr. J. Lee waits...", "Why?!"]),
         ("... A cafe\u0301 on Main St. The end.", ["A café on Main St.", "The end."]),
+        ("狗在跑。 猫呢？好", ["狗在跑。", "猫呢？", "好"]),
+        ("แมวนอนบนโซฟา  เด็ก ๆ มา", ["แมวนอนบนโซฟา", "เด็ก ๆ มา"]),
         (" . ", []),
         ("", []),
     ],
@@ -78,12 +95,24 @@ def test_sentences_as_typed(paragraph, texts):
     assert sentence_texts(paragraph) == texts
 
 
+def test_a_sentence_without_its_stop_gets_that_of_its_script():
+    assert rewrite("一只 狗 在 跑") == "一只狗在跑。"
+    assert rewrite("犬が走る. A dog runs") == "犬が走る。A dog runs."
+
+
+def test_the_saved_tokenizer_splits_scripts_without_spaces_alike():
+    text = "有3只狗.猫穿t恤，说“好”。人々がコーヒーとｶﾞ𠮷 น้ำที่นี่ ໝາ ឆ្កែ។ ခွေး ཁྱི་ u.s的www.a.com和2"
+    backend = build_tokenizer(["<unk>"]).backend_tokenizer
+    pieces = backend.pre_tokenizer.pre_tokenize_str(backend.normalizer.normalize_str(text))
+    assert [piece for piece, _ in pieces] == split_tokens(text)
+
+
 def test_sentences_get_a_capital_unless_the_word_has_its_own():
     assert rewrite("über all. iPhones ring") == "Über all. iPhones ring."
     assert join_tokens(["“", "go", "”", "it", "says", "."]) == '"Go" it says.'
 
 
-TEXT = st.text(alphabet="aAsStv .!?,'\"()-3é東\n", max_size=40)
+TEXT = st.text(alphabet="aAsStv .!?,'\"()-3é東。，ก\n", max_size=40)
 
 
 @settings(derandomize=True, max_examples=300, database=None, deadline=None)

@@ -2,8 +2,9 @@ import json
 import random
 
 import pytest
+from pycocoevalcap.cider.cider import Cider
 
-from dhpv.scoring import tokenize
+from dhpv.scoring import score, tokenize
 
 CASES = {
     "A dog, a cat; and: birds...": "a dog a cat and birds",
@@ -38,6 +39,29 @@ def test_any_white_space_is_one_space(space):
 
 def test_an_accent_typed_apart_gives_the_same_word():
     assert tokenize("Cafe\u0301.") == ["caf\xe9"]
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("有3.5只狗，穿“T恤”（红）。", "有 3.5 只 狗 穿 t 恤 红"),
+        ("一只 狗 , 在 跑 。", "一 只 狗 在 跑"),
+        ("「コーヒー」か\u3099、𠮷！", "コ ー ヒ ー が 𠮷"),
+        ("น้ำ\u200bที่นี่ ឆ្មា។", "น้ำ ที่ นี่ ឆ្ មា"),
+        ("고양이가 잔다.", "고양이가 잔다"),
+        ("Red，as in Java", "red ， as in java"),
+    ],
+)
+def test_scripts_without_spaces_are_read_by_character(text, tokens):
+    assert tokenize(text) == tokens.split()
+
+
+def test_chinese_scores_as_its_characters_do_in_pycocoevalcap():
+    predictions, references = ["黑狗在雪地里跑", "桌上有三个苹果"], ["黑狗在雪地上跑", "桌子上有三个苹果"]
+    spaced = [{row: [" ".join(text)] for row, text in enumerate(texts)} for texts in (references, predictions)]
+    cider = score([f"{text}。" for text in predictions], references)["cider"]
+    assert cider == pytest.approx(Cider().compute_score(*spaced)[0])
+    assert cider > 5
 
 
 def test_a_token_is_cut_at_the_longest_length():

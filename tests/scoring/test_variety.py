@@ -15,5 +15,10 @@ def test_values_worked_by_hand():
     )
 
 
+def test_chinese_is_counted_in_characters_and_its_own_sentences():
+    statistics = text_statistics(["狗在跑。猫在睡。", "狗在跑！"])
+    assert (statistics["mean_length"], statistics["distinct_sentences"]) == (4.5, 2 / 3)
+
+
 def test_texts_without_words():
     assert list(text_statistics(["", "..."]).values()) == [0, 0, 0.5, 0]
