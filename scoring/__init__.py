@@ -4,8 +4,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .inputs import METRICS
-
 if TYPE_CHECKING:
     from .references import References
     from .scores import ImageScores, score, score_images
@@ -26,10 +24,11 @@ _MODULES = {
 
 
 def metric_path(name: str) -> str:
-    """The folder that `evaluate.load` takes for "cider", "bleu", "rouge_l" or "meteor"."""
-    if name not in METRICS:
-        raise ValueError(f"unknown metric {name!r}: choose from {', '.join(METRICS)}")
-    return str(Path(__file__).parent / "metrics" / name)
+    """The folder that `evaluate.load` takes for "cider", "bleu", "chair" or another metric."""
+    folders = {card.parent.name: card.parent for card in Path(__file__).parent.glob("metrics/*/README.md")}
+    if name not in folders:
+        raise ValueError(f"unknown metric {name!r}: choose from {', '.join(sorted(folders))}")
+    return str(folders[name])
 
 
 def __getattr__(name: str) -> Any:

@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .inputs import DEFAULT_METRICS, metric_names, paired
+from .inputs import DEFAULT_METRICS, metric_names, paired, text_list
 from .meteor import meteor_command, meteor_counts, meteor_from_counts
 from .references import References, bleu_from_counts
+from .slips import Slips, count_slips
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +24,13 @@ class _Formula(NamedTuple):
 
 
 def _mean(sums: np.ndarray) -> np.ndarray:
-    """From a sum of scores and the number of images in it."""
-    return sums[:, :1] / sums[:, 1:]
+    """From sums of scores and, last, the number of images in them."""
+    return sums[:, :-1] / sums[:, -1:]
+
+
+def _shares(sums: np.ndarray) -> np.ndarray:
+    """From counts in pairs, a part and then its whole. A share of nothing is 0."""
+    return sums[:, ::2] / np.maximum(sums[:, 1::2], 1)
 
 
 _FORMULAS = {
@@ -32,6 +38,8 @@ _FORMULAS = {
     "bleu": _Formula(("bleu_1", "bleu_2", "bleu_3", "bleu_4"), bleu_from_counts),
     "rouge_l": _Formula(("rouge_l",), _mean),
     "meteor": _Formula(("meteor",), meteor_from_counts),
+    "chair": _Formula(("chair_s", "chair_i", "object_recall"), _shares),
+    "slips": _Formula(Slips._fields, _mean),
 }
 
 
@@ -133,6 +141,12 @@ def score_images(
         "meteor": lambda: meteor_counts(predictions, references),
     }
     return ImageScores({name: counters[name]() for name in names})
+
+
+def slip_images(predictions: Sequence[str]) -> ImageScores:
+    """Whether each prediction makes each kind of slip. Overall, that is the share of predictions that do."""
+    made = np.array([count_slips(text) for text in text_list(predictions, "predictions")]) > 0
+    return ImageScores({"slips": np.column_stack([made, np.ones(len(made))])})
 
 
 def runnable_metrics(metrics: str | Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ import pytest
 
 import dhpv
 from dhpv.scoring import score, score_images, scores
+from dhpv.scoring.slips import Slips
 
 PREDICTIONS = ["A dog runs on the grass.", "Two boats lie in a harbor.", "A man is on a red bus."]
 REFERENCES = ["A brown dog runs on the grass.", ["Two boats are in a harbor.", "Boats."], ["A red bus stops."]]
@@ -61,7 +62,7 @@ def test_bad_input_names_its_cause_and_leaves_nothing_behind(inputs, message):
     assert cider.compute() == score(PREDICTIONS, REFERENCES, ["cider"])
 
 
-@pytest.mark.parametrize("name", [*NAMES, "meteor"])
+@pytest.mark.parametrize("name", [*NAMES, "meteor", "chair", "slips"])
 def test_a_copied_folder_loads_and_runs_the_example_on_its_card(name, tmp_path, monkeypatch):
     folder = Path(shutil.copytree(dhpv.metric_path(name), tmp_path / name))
     monkeypatch.setattr(dhpv, "metric_path", lambda name: str(tmp_path / name))
@@ -73,8 +74,24 @@ def test_a_copied_folder_loads_and_runs_the_example_on_its_card(name, tmp_path, 
     namespace = {}
     exec(example.replace("metric.compute", "result = metric.compute"), namespace)
     assert namespace["result"]
-    assert all(key.startswith(name) and value > 0 for key, value in namespace["result"].items())
+    keys = {"chair": ("chair", "object_recall"), "slips": Slips._fields}.get(name, name)
+    assert all(key.startswith(keys) and value > 0 for key, value in namespace["result"].items())
     assert (folder / "requirements.txt").read_text().startswith("dhpv")
+
+
+def test_chair_and_slips_combine_with_the_others_however_the_rows_arrive():
+    modules = evaluate.combine([dhpv.metric_path(name) for name in ("cider", "chair", "slips")])
+    predictions = [*PREDICTIONS[:2], "A man is on a red bus. The bus is blue."]
+    objects = [[], ["boat", "bird"], ["car"]]  # the references add a dog and a bus
+    expected = score(predictions, REFERENCES, ["cider"])
+    expected |= {"chair_s": 1 / 3, "chair_i": 1 / 5, "object_recall": 3 / 5}
+    expected |= {"colour_changes": 1 / 3, "person_changes": 0, "reintroductions": 0}
+    assert modules.compute(predictions=predictions, references=REFERENCES, objects=objects, sigma=6) == expected
+    for prediction, reference, kinds in zip(predictions, REFERENCES, objects, strict=True):
+        modules.add(prediction=prediction, reference=reference, objects=kinds)
+    result = modules.compute(per_image=True)
+    assert result.items() >= expected.items()
+    assert result["chair_s_per_image"] == result["colour_changes_per_image"] == [0, 0, 1]
 
 
 def test_meteor_without_java_is_refused_at_load(monkeypatch, tmp_path):
