@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 from PIL import Image
 from tqdm import tqdm
 
-from dhpv.processing.photos import PHOTO_SUFFIXES, PhotoError, read_photo
+from dhpv.processing.photos import PHOTO_SUFFIXES, PhotoError, is_url, read_photo
+from dhpv.processing.sources.local_copies import explaining_an_unwritable_home
 from dhpv.processing.sources.options import add_source_arguments, source_options
 
 from .options import add_model_arguments, decoding_options, positive_integer
 from .picture import Paragraph, draw_picture, picture_name
-from .results import ResultsFile
+from .results import ResultsFile, TextsBesidePhotos
 from .subjects import Subject, subjects_of_paths, subjects_of_split
 
 if TYPE_CHECKING:
@@ -34,7 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", metavar="SOURCE", help="describe a split of this dataset instead")
     add("--split", help="the split of --data: train, validation or test (default: test)")
     add("--features", metavar="PATH", nargs="+", help="feature files, for a model trained on imported features")
-    add("--output", metavar="FILE", type=Path, help="write COCO results to this JSON file instead of printing")
+    add(
+        "--output",
+        metavar="FILE",
+        type=Path,
+        help="write COCO results to this .json or .jsonl file instead of printing",
+    )
+    add("--txt", action="store_true", help="write a .txt beside each photo, except where a person has written one")
     add("--picture", metavar="FOLDER", type=Path, help="also draw each photo beside its sentences and their regions")
     add("--batch_size", "--batch-size", metavar="N", type=positive_integer, default=16, help="(default: 16)")
     add("--opening", metavar="TEXT", help="sentences that every paragraph continues from")
@@ -42,31 +49,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
 
 
+@explaining_an_unwritable_home()
 def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # we have a limit of our own
     failures: list[PhotoError] = []
     subjects = _subjects(arguments, failures)
     results = ResultsFile(arguments.output) if arguments.output else None
+    texts = TextsBesidePhotos() if arguments.txt else None
+    if texts and subjects and not results and not arguments.picture:
+        asked, subjects = len(subjects), list(filter(texts.may_write, subjects))
+        if len(subjects) < asked:
+            logger.warning("photos passed over because a person has written their text: %d", asked - len(subjects))
     if arguments.picture:
         arguments.picture.mkdir(parents=True, exist_ok=True)
 
     one_file = subjects is not None and [subject.photo for subject in subjects] == arguments.photos[:1]
     described = _paragraphs(arguments, subjects, failures) if subjects != [] else ()
     total = len(subjects) if subjects else None
-    for subject, paragraph in tqdm(described, total=total, unit="photo", disable=None if results else True):
-        if results:
-            results.add(subject.image_id, paragraph.text)
-        else:
+    writers = [writer for writer in (results, texts) if writer]
+    for subject, paragraph in tqdm(described, total=total, unit="photo", disable=None if writers else True):
+        for writer in writers:
+            writer.add(subject, paragraph.text)
+        if not writers:
             print(paragraph.text if one_file else f"{subject.name}: {paragraph.text}", flush=True)
         if arguments.picture and subject.photo:
             picture = draw_picture(read_photo(subject.photo), paragraph)
             picture.save(arguments.picture / picture_name(subject.image_id), compress_level=3)
 
+    left_out = f" ({len(failures):,} could not be read)" if failures else ""
     if results:
         results.finish()
-        left_out = f" ({len(failures):,} could not be read)" if failures else ""
-        print(f"Paragraphs written to {arguments.output}: {results.count:,}{left_out}", file=sys.stderr)
+        outcome = f"{results.count:,}" if results.count else "none, so it is left as it was"
+        print(f"Paragraphs written to {arguments.output}: {outcome}{left_out}", file=sys.stderr)
+    if texts:
+        print(f"Paragraphs written beside their photos: {texts.count:,}{left_out}", file=sys.stderr)
     return 1 if failures else 0
 
 
@@ -77,6 +94,8 @@ def _check(arguments: argparse.Namespace) -> None:
         raise ValueError("--split and the flags for reading the data need --data")
     if arguments.picture and arguments.features and not arguments.data:
         raise ValueError("--picture needs photos: give --data beside --features")
+    if arguments.txt and (not arguments.photos or any(map(is_url, arguments.photos))):
+        raise ValueError("--txt needs photos or folders on this machine")
     if output := arguments.output:
         inputs = [Path(path).resolve() for path in [arguments.data, *(arguments.features or [])] if path]
         if output.suffix.lower() in PHOTO_SUFFIXES or output.resolve() in inputs:

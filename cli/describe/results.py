@@ -1,38 +1,81 @@
-"""COCO results, written as they come."""
+"""Where paragraphs are written: a file of COCO results, or a text file beside each photo."""
 
 import json
 import os
-import re
+import shutil
 from pathlib import Path
+
+from dhpv.processing.sources.atomic import atomic_file, write_atomically
+from dhpv.processing.sources.file_contents import JSON_LINES_ENDINGS
+from dhpv.processing.sources.results import SIGNATURE, Ledger, is_replaceable
+from dhpv.processing.sources.text_files import TextFiles, read_text
+
+from .subjects import Subject
 
 _END = b"\n]\n"
 
 
 class ResultsFile:
-    """A JSON list that is whole after every result, so an interrupted run keeps what it had done.
+    """A JSON list, or JSON Lines, that is whole after every result, so an interrupted run keeps what it had done.
 
-    The file's old content goes with the first result: a run that fails before then costs nothing.
+    Earlier results stay until `finish`, and meanwhile the new ones grow beside them, in NAME.partial.json.
     """
 
     def __init__(self, path: Path) -> None:
-        if path.exists() and not path.is_file():
-            raise ValueError(f"{path}: --output must be an ordinary file")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise PermissionError(f"{path}: no permission to write the results")
         self.path = path
         self.count = 0
+        self._growing = path.resolve().with_suffix(f".partial{path.suffix}") if path.exists() else path
+        for file in (path, self._growing):
+            if file.exists() and not file.is_file():
+                raise ValueError(f"{file}: --output must be an ordinary file")
+            if not is_replaceable(file):
+                raise ValueError(
+                    f"{file}: --output replaces only earlier results of `dhpv describe`; choose a new name"
+                )
+        self._growing.parent.mkdir(parents=True, exist_ok=True)
+        if not all(os.access(place, os.W_OK) for place in (path, self._growing.parent) if place.exists()):
+            raise PermissionError(f"{path}: no permission to write the results")
 
-    def add(self, image_id: str, caption: str) -> None:
-        is_integer = re.fullmatch("0|[1-9][0-9]*", image_id)  # `007` keeps its zeros
-        result = json.dumps({"image_id": int(image_id) if is_integer else image_id, "caption": caption}).encode()
-        with self.path.open("r+b" if self.count else "wb") as file:
-            if self.count:
-                file.seek(-len(_END), os.SEEK_END)
-            file.write((b",\n" if self.count else b"[\n") + result + _END)
+    def add(self, subject: Subject, caption: str) -> None:
+        photo = {"file_name": subject.file_name} if subject.file_name else {}
+        result = json.dumps({"image_id": subject.id_in_results, "caption": caption, **photo, **SIGNATURE}).encode()
+        with self._growing.open("r+b" if self.count else "wb") as file:
+            if self.path.suffix.lower() in JSON_LINES_ENDINGS:
+                file.seek(0, os.SEEK_END)
+                file.write(result + b"\n")
+            else:
+                file.seek(-len(_END) if self.count else 0, os.SEEK_END)
+                file.write((b",\n" if self.count else b"[\n") + result + _END)
         self.count += 1
 
     def finish(self) -> None:
-        """Leave no earlier run's results behind, even if this one had none."""
-        if not self.count:
-            self.path.write_bytes(b"[" + _END)
+        """A run that described nothing replaces nothing."""
+        if self.count and self._growing != self.path:
+            with atomic_file(self.path) as draft:
+                shutil.copyfile(self._growing, draft)
+            self._growing.unlink()
+
+
+class TextsBesidePhotos:
+    """Writes a photo's text file, unless a person has written or edited it."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._files, self._ledger = TextFiles(), Ledger()
+
+    def may_write(self, subject: Subject) -> bool:
+        path = self._files.of(Path(str(subject.photo)))
+        try:
+            text = read_text(path)
+        except FileNotFoundError:
+            return True
+        except (OSError, ValueError):  # whatever it is, we did not write it
+            return False
+        return not text.strip() or self._ledger.holds(path, text)
+
+    def add(self, subject: Subject, caption: str) -> None:
+        if self.may_write(subject):  # someone may have been typing since the run began
+            path = self._files.of(Path(str(subject.photo)))
+            self._ledger.add(path, caption)
+            write_atomically(path, f"{caption}\n".encode())
+            self.count += 1

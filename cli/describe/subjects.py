@@ -1,12 +1,13 @@
 """What `dhpv describe` was asked about, and the id that each result gets."""
 
 import logging
-from collections import Counter
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from dhpv.processing.photos import PhotoError, find_photos, is_url
+from dhpv.processing.sources.ids import give_ids, id_in_results, name_in_results
+from dhpv.processing.sources.records import Record
 
 from .picture import PICTURE_ENDING
 
@@ -17,43 +18,48 @@ class Subject(NamedTuple):
     image_id: str
     name: str  # as shown to the user
     photo: str | None  # a path or URL
+    file_name: str = ""  # by which `dhpv score` finds its references
+    own_id: int | str | None = None  # as the data writes it
+
+    @property
+    def id_in_results(self) -> int | str:
+        return id_in_results(self.image_id) if self.own_id is None else self.own_id
 
 
 def subjects_of_paths(paths: list[str]) -> tuple[list[Subject], list[PhotoError]]:
-    """The photos that files, folders and URLs stand for, each once, and the paths that stand for none.
-
-    An id is the file's stem. Where stems collide it is the path within the given folder, and then the whole path.
-    """
-    found: dict[Path | str, tuple[str, str]] = {}  # a photo's whole path and its relative one
+    """The photos that files, folders and URLs stand for, each once, and the paths that stand for none."""
+    found: dict[Path | str, tuple[Record, str]] = {}  # each with its file name
     errors = []
     for path in paths:
         if is_url(path):
-            found.setdefault(path, (path, unquote(urlsplit(path).path).lstrip("/")))
-        elif Path(path).is_dir():
-            photos = [photo for photo in find_photos(Path(path)) if not photo.name.endswith(PICTURE_ENDING)]
-            if not photos:
-                errors.append(PhotoError(path, "there are no photos in this folder"))
-            for photo in photos:
-                found.setdefault(photo.absolute(), (str(photo), photo.relative_to(path).as_posix()))
-        elif Path(path).exists():
-            found.setdefault(Path(path).absolute(), (path, Path(path).as_posix()))
-        else:
+            name = unquote(urlsplit(path).path).lstrip("/") or path
+            found.setdefault(path, (Record(path, [], name, url=path), name))
+            continue
+        if not (given := Path(path)).exists():
             errors.append(PhotoError(path, "no such file or folder"))
+            continue
+        photos = [p for p in find_photos(given) if not p.name.endswith(PICTURE_ENDING)] if given.is_dir() else [given]
+        if not photos:
+            errors.append(PhotoError(path, "there are no photos in this folder"))
+        for photo in photos:
+            where, inner = (path, photo) if photo == given else (str(photo), photo.relative_to(given))
+            # Results get shared, so they name no more of an absolute path than its last folder.
+            top = given.parent.parent if photo == given else given.parent
+            file_name = photo.relative_to(top) if given.is_absolute() else photo
+            record = Record(where, [], inner.as_posix(), photo=photo.as_posix())
+            found.setdefault(photo.absolute(), (record, file_name.as_posix()))
 
-    choices = {whole: [PurePosixPath(relative).stem, relative, whole] for whole, relative in found.values()}
-    uses = Counter(choice for names in choices.values() for choice in set(names))
-    return [
-        Subject(next((name for name in names if name and uses[name] == 1), whole), whole, whole)
-        for whole, names in choices.items()
-    ], errors
+    give_ids([record for record, _ in found.values()], as_coco=True)
+    return [Subject(r.image_id or r.where, r.where, r.where, file_name) for r, file_name in found.values()], errors
 
 
 def subjects_of_split(source: str, split: str, needs_photos: bool, options: dict[str, Any]) -> list[Subject]:
     from dhpv.processing.sources.paragraphs import pick_split, read_paragraphs
 
-    records = pick_split(read_paragraphs(source, download_photos=[split] if needs_photos else False, **options), split)
+    downloads = [split] if needs_photos else False
+    records = pick_split(read_paragraphs(source, needs_text=False, download_photos=downloads, **options), split)
     subjects = [
-        Subject(str(record.image_id), str(record.image_id), record.photo)
+        Subject(record.image_id, record.image_id, record.photo, name_in_results(record), record.own_id)
         for record in records
         if record.photo or not needs_photos
     ]

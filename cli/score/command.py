@@ -3,15 +3,14 @@
 import argparse
 import json
 import logging
-from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dhpv import scoring
-from dhpv.processing.sources.file_contents import read_json
+from dhpv.processing.sources.file_contents import is_json_lines, parse_json_lines, read_json
+from dhpv.processing.sources.ids import match_results
 from dhpv.processing.sources.options import SourceOptions, add_source_arguments, source_options
-from dhpv.processing.sources.photo_names import stem
 from dhpv.processing.sources.records import Record, as_name
 from dhpv.processing.sources.splits import assign_splits
 from dhpv.scoring.inputs import DEFAULT_METRICS, MAX_TEXT_CHARACTERS, METRICS
@@ -28,7 +27,7 @@ Splits = dict[str, list[Record]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("results", type=Path, help='a JSON file of [{"image_id": ..., "caption": ...}]')
+    parser.add_argument("results", type=Path, help='a JSON or JSON Lines file of [{"image_id": ..., "caption": ...}]')
     parser.add_argument(
         "--references", required=True, metavar="SOURCE", help="the dataset, in any format that training reads"
     )
@@ -47,6 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against", type=Path, metavar="RESULTS", help="compare with another system, on the images that both cover"
     )
+    parser.add_argument(
+        "--match", choices=["id", "name"], help="whether results name images by id or by file name, if both would fit"
+    )
     parser.add_argument("--per_image", "--per-image", action="store_true", help="add each image's scores")
     parser.add_argument("--json", action="store_true", help="print JSON, with scores on pycocoevalcap's scale")
     add_source_arguments(parser)
@@ -57,9 +59,15 @@ def run(arguments: argparse.Namespace) -> int:
 
     metrics = runnable_metrics(arguments.metrics)
     paths = [path for path in (arguments.results, arguments.against) if path]
-    systems = [read_results(path) for path in paths]
+    results = [read_results(path) for path in paths]
+    if Path(arguments.references).resolve() in map(Path.resolve, paths):
+        raise ValueError(f"{arguments.references}: results cannot be their own references")
     splits = _read_splits(arguments.references, source_options(arguments))
-    systems = [_by_image_id(captions, splits, path) for path, captions in zip(paths, systems, strict=True)]
+    everything = [record for records in splits.values() for record in records]
+    systems = []
+    for path, (captions, file_names) in zip(paths, results, strict=True):
+        id_of = match_results(file_names, everything, str(path), arguments.match)
+        systems.append({id_of[key]: caption for key, caption in captions.items()})
     shared = set(systems[0]).intersection(*systems[1:])
     if not shared:
         raise ValueError(f"{paths[0]} and {paths[1]} have no image in common")
@@ -93,15 +101,19 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def read_results(path: Path) -> Captions:
-    rows = read_json(path)
-    if not isinstance(rows, list):
+def read_results(path: Path) -> tuple[Captions, dict[str, str]]:
+    """Each result's caption, and its file name or an empty string, by the id that it gives."""
+    if is_json_lines(path):
+        rows = list(parse_json_lines(path))
+    elif isinstance(content := read_json(path), list):
+        rows = [(f"{path}, entry {number}", row) for number, row in enumerate(content, start=1)]
+    else:
         raise ValueError(f'{path}: results should be a list of {{"image_id": ..., "caption": ...}}')
     if not rows:
         raise ValueError(f"{path}: there are no results in it")
     captions: Captions = {}
-    for number, row in enumerate(rows, start=1):
-        where = f"{path}, entry {number}"
+    file_names = {}
+    for where, row in rows:
         fields = {key.strip().casefold(): value for key, value in row.items()} if isinstance(row, dict) else {}
         image_id, caption = as_name(fields.get("image_id"), where), fields.get("caption")
         if not image_id:
@@ -112,10 +124,10 @@ def read_results(path: Path) -> Captions:
             raise ValueError(f"{where}: its caption is over the limit of {MAX_TEXT_CHARACTERS:,} characters")
         if image_id in captions:
             raise ValueError(f"{where}: duplicate image id {image_id!r}; each image takes one caption")
-        captions[image_id] = caption
+        captions[image_id], file_names[image_id] = caption, as_name(fields.get("file_name"), where)
     if blank := [image_id for image_id, caption in captions.items() if not caption.strip()]:
         logger.warning("%s: empty captions, which score 0: %s (first: image %s)", path, len(blank), blank[0])
-    return captions
+    return captions, file_names
 
 
 def _read_splits(source: str, options: dict[str, Any]) -> Splits:
@@ -133,23 +145,6 @@ def _with_drawn_validation(splits: Splits, ids: Collection[str]) -> Splits:
     everything = {record.image_id for record in drawn}
     with_photos = {record.image_id for record in drawn if record.photo}
     return {"validation": drawn} if set(ids) in (everything, with_photos) else splits
-
-
-def _by_image_id(captions: Captions, splits: Splits, path: Path) -> Captions:
-    """Results name their images by id, by file name or by its stem, but all in one way: a mixture could mislead."""
-    records = [record for members in splits.values() for record in members]
-    fewest_unknown = list(captions)
-    for naming in (lambda record: record.image_id, lambda record: record.name, lambda record: stem(record.name)):
-        uses = Counter(map(naming, records))
-        id_of = {name: record.image_id for record in records if uses[name := naming(record)] == 1}
-        unknown = [name for name in captions if name not in id_of]
-        if not unknown:
-            return {id_of[name]: caption for name, caption in captions.items()}
-        fewest_unknown = min(fewest_unknown, unknown, key=len)
-    raise ValueError(
-        f"{path}: unknown image id {fewest_unknown[0]!r}; the references lack {len(fewest_unknown):,} of its "
-        f"{len(captions):,} ids, and theirs look like {records[0].image_id!r}"
-    )
 
 
 def _corpora(choice: str, scored: Splits, splits: Splits) -> dict[str, list[list[str]]]:

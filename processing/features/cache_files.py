@@ -27,7 +27,10 @@ def write_regions(path: Path, regions: Regions) -> None:
         ):
             writer.write_table(table)
     except OSError as error:
-        raise OSError(f"{path}: cannot write to the feature cache: {error.strerror or error}") from error
+        raise OSError(
+            f"{path}: cannot write to the feature cache: {error.strerror or error}; set HF_HOME, or HF_DATASETS_CACHE "
+            "for this cache alone, to a folder that you can write to"
+        ) from error
 
 
 def read_regions(path: Path) -> Regions:

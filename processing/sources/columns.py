@@ -10,8 +10,8 @@ from dhpv.processing.photos import MAX_DOWNLOAD_BYTES
 from .local_copies import store_photo
 from .options import SourceOptions
 from .photo_names import PHOTO_ENDING
-from .records import Record, as_name, as_paragraphs, is_null
-from .splits import most_held_out, split_named
+from .records import Record, as_name, as_paragraphs
+from .split_columns import SplitColumns
 
 # Usual names, as `_key` spells them. An earlier group wins; two matches in one group need a flag.
 _ID_NAMES = ["imageid imgid photoid"]
@@ -26,9 +26,7 @@ _TEXT_NAMES = [
     "paragraph paragraphs caption captions text description descriptions reference references sentence sentences",
     "comment",  # Flickr30k's name for a caption; beside another text column it is a remark
 ]
-_SPLIT_NAMES = ["split", "subset partition set"]
 _KAGGLE_COLUMNS = {"imagename", "paragraph", "train", "test"}
-_TRUTH = {"true": True, "1": True, "yes": True, "x": True, "false": False, "0": False, "no": False, "": False}
 
 _QUOTED = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
 _WRITTEN_LIST = re.compile(rf"\[\s*(?:{_QUOTED}[,\s]*)*\]")
@@ -57,7 +55,7 @@ class Columns:
         self._claimed = {_key(flag) for flag in flags if flag}
 
         self._texts = self._text_columns(options.text_column)
-        self._id = self._column(options.id_column, _ID_NAMES, "--id_column")
+        self._id = self._column(options.id_column, self._id_names(), "--id_column")
         self._content = None
         if embedded and (options.image_column is None or _key(options.image_column) in map(_key, embedded)):
             names = [_key(options.image_column)] if options.image_column else [_key(name) for name in embedded]
@@ -66,19 +64,21 @@ class Columns:
             self._name = self._column(None, _PHOTO_NAMES[:1], "--id_column")
         else:
             self._name = self._name_column(options.image_column)
-        self._split = self._column(options.split_column, _SPLIT_NAMES, "--split_column")
-        marks = {i: split for i, key in enumerate(self._keys) if (split := split_named(key))}
-        self._split_marks = marks if self._split is None else {}
         self._first_only = _KAGGLE_COLUMNS.issubset(self._keys)
+        declared = self._column(options.split_column, ["split"], "--split_column")
+        free = {i: key for i, key in enumerate(self._keys) if key not in self._claimed or i == declared}
+        self._splits = SplitColumns(self._header, free, declared, options.guess_splits, self._first_only)
 
-        used = [*self._texts, self._id, self._content, self._name, self._split, *self._split_marks]
+        used = [*self._texts, self._id, self._content, self._name, *self._splits.used]
         self.used = sorted({index for index in used if index is not None})
+        self.naming = next(index for index in (self._name, self._id, self._content) if index is not None)
 
     def record(self, row: Any, where: str) -> Record:
         """The record of a row, which is anything that the indices in `used` look up."""
-        record = Record(where, [], split=self._split_of(row, where), first_only=self._first_only)
+        record = Record(where, [], first_only=self._first_only)
         for index in self._texts:
             record.references += as_paragraphs(_unpack_list(row[index]), where)
+        self._splits.assign(record, row)
         if self._name is not None:
             record.name = _name_in_cell(row[self._name], where)
         if self._id is not None:
@@ -94,25 +94,15 @@ class Columns:
                 record.name = path or record.name
         if not record.name and PHOTO_ENDING.search(record.image_id):
             record.name, record.image_id = record.image_id, ""
-        record.name = record.name or record.image_id
+        if not record.name:
+            record.name, record.name_is_id = record.image_id, bool(record.image_id)
         return record
 
-    def _split_of(self, row: Any, where: str) -> str | None:
-        if self._split is not None:
-            value = _as_word(row[self._split])
-            if value and not split_named(value):
-                raise ValueError(f"{where}: the split is {value!r:.60}, but should be train, validation or test")
-            return split_named(value)
-        marked = []
-        for index, split in self._split_marks.items():
-            value = _as_word(row[index])
-            if value not in _TRUTH:
-                raise ValueError(f"{where}: {self._header[index]!r} is {value!r:.60}, but should be true or false")
-            if _TRUTH[value]:
-                marked.append(split)
-        if not marked and "train" in self._split_marks.values() and any(row[index] for index in self._texts):
-            raise ValueError(f"{where}: none of {self._list(list(self._split_marks))} is true, so the row has no split")
-        return most_held_out(marked) if marked else None
+    def _id_names(self) -> list[str]:
+        """In rows made from Karpathy's files, `imgid` only counts them."""
+        keys = set(self._keys)
+        is_karpathy = keys >= {"imgid", "cocoid"} or ("filename" in keys and keys & {"sentences", "sentids"})
+        return ["imageid", "cocoid"] if is_karpathy else _ID_NAMES
 
     def _name_column(self, flag: str | None) -> int | None:
         column = self._column(flag, _PHOTO_NAMES, "--image_column")
@@ -172,15 +162,17 @@ def _read_through_fsspec(path: str, where: str) -> bytes:
     return content
 
 
+def without_caption_number(name: str) -> str:
+    """Flickr's token files write `a.jpg#0`."""
+    photo, mark, number = name.rpartition("#")
+    return photo if mark and number.isdecimal() and PHOTO_ENDING.search(photo) else name
+
+
 def _name_in_cell(value: Any, where: str) -> str:
-    name = as_name(value, where)
+    name = without_caption_number(as_name(value, where))
     if _SPOILT_BY_SPREADSHEET.fullmatch(name):
         raise ValueError(f"{where}: {name!r} is what a spreadsheet made of an id; format the column as text")
     return name.partition(".")[0] if _WHOLE_FLOAT.fullmatch(name) else name
-
-
-def _as_word(value: Any) -> str:
-    return "" if is_null(value) else str(value).strip().casefold()
 
 
 def _unpack_list(value: Any) -> Any:

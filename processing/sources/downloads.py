@@ -1,19 +1,25 @@
 """Downloads into the cache. A file is there whole or not at all, so a second run fetches only what is missing."""
 
 import hashlib
+import json
 import logging
+import os
+import threading
+import time
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Self
 
 from dhpv.processing.photos import DOWNLOAD_TIMEOUT_SECONDS, MAX_DOWNLOAD_BYTES
 
+from .atomic import atomic_file, write_atomically
+from .file_contents import read_json
 from .json_formats import STANFORD_SPLITS
-from .local_copies import cache_folder
+from .local_copies import cache_folder, writing_to_cache
 from .records import Record
-
-if TYPE_CHECKING:
-    import requests
 
 logger = logging.getLogger(__name__)
 
@@ -21,95 +27,156 @@ STANFORD_TEXT_URL = "https://homes.cs.washington.edu/~ranjay/visualgenome/data/d
 STANFORD_SPLITS_URL = "https://cs.stanford.edu/people/ranjaykrishna/im2p"
 RETRIES = 2
 CONNECTIONS = 8
-_CHUNK_BYTES = 4096
+MAX_WAITS = 10  # for one file, at a server's request
+MAX_WAIT_SECONDS = 300
 
 
 class UnavailableError(OSError):
     """The server answered, but asking it again for this file would not help."""
 
 
+class OfflineError(ConnectionError):
+    """The file is not in the cache, and nothing may be asked for."""
+
+
 def download_stanford_text() -> Path:
     """The official zipped paragraphs, with the split files beside them."""
     folder = cache_folder("stanford")
-    for name in STANFORD_SPLITS.values():
-        _download(f"{STANFORD_SPLITS_URL}/{name}", folder / name)
-    return _download(STANFORD_TEXT_URL, folder / "paragraphs_v1.json.zip")
+    with _Downloader() as downloader:
+        for name in STANFORD_SPLITS.values():
+            downloader.fetch(f"{STANFORD_SPLITS_URL}/{name}", folder / name, RETRIES)
+        return downloader.fetch(STANFORD_TEXT_URL, folder / "paragraphs_v1.json.zip", RETRIES)
 
 
-def download_photos(records: list[Record]) -> None:
-    """Give each record its photo. One that is gone from the server stays missing; any other failure stops the run."""
+def download_photos(
+    records: list[Record], needed_splits: Collection[str], unavailable_list: str | os.PathLike[str] | None
+) -> None:
+    """Give each record its photo. One that is gone from the server stays missing; any other failure stops the run.
+
+    Offline, only the photos of `needed_splits` must be in the cache. See `load_paragraphs` for `unavailable_list`.
+    """
+    listing = Path(unavailable_list) if unavailable_list else None
+    left_out = set(read_json(listing)) if listing and listing.exists() else set()
+    folder = cache_folder("photos")
+    paths = {url: folder / _key(url) for record in records if (url := str(record.url)) not in left_out}
+    if missing := {url: path for url, path in paths.items() if not path.exists()}:
+        _fetch_photos(missing, {str(r.url) for r in records if (r.split or "train") in needed_splits})
+    for record in records:
+        if (path := paths.get(str(record.url))) and path.exists():
+            record.photo = str(path)
+    if listing and not listing.exists():
+        write_atomically(listing, json.dumps([record.url for record in records if not record.photo]).encode())
+
+
+def _key(url: str) -> str:
+    return hashlib.sha256(url.encode()).hexdigest()[:32]
+
+
+def _fetch_photos(paths: dict[str, Path], needed: set[str]) -> None:
     from tqdm.auto import tqdm
 
-    folder = cache_folder("photos")
-    paths = {str(record.url): folder / hashlib.sha256(str(record.url).encode()).hexdigest()[:32] for record in records}
-
-    def fetch(url: str) -> UnavailableError | None:
+    def fetch(url: str) -> OSError | None:
+        note = cache_folder("unavailable") / _key(url)
+        was_gone = note.exists()  # it is asked for once more, and no answer is no news
         try:
-            _download(url, paths[url])
+            downloader.fetch(url, paths[url], 0 if was_gone else RETRIES)
         except UnavailableError as error:
+            with suppress(OSError):  # a read-only cache still serves the other photos
+                write_atomically(note, b"", durable=False)
             return error
+        except ConnectionError as error:
+            if was_gone or (isinstance(error, OfflineError) and url not in needed):
+                return error
+            raise
         return None
 
-    if missing := [url for url, path in paths.items() if not path.exists()]:
+    with _Downloader() as downloader:
         pool = ThreadPoolExecutor(CONNECTIONS)
         try:
-            outcomes = tqdm(pool.map(fetch, missing), "Downloading photos", len(missing), disable=None)
+            outcomes = tqdm(pool.map(fetch, paths), "Downloading photos", len(paths), disable=None)
             errors = [error for error in outcomes if error]
         finally:
+            downloader.stopped.set()
             pool.shutdown(cancel_futures=True)
-        if errors:
-            logger.warning("photos that could not be downloaded: %d (first: %s)", len(errors), errors[0])
-    for record in records:
-        if (path := paths[str(record.url)]).exists():
-            record.photo = str(path)
+    if errors:
+        logger.warning("photos that could not be downloaded: %d (first: %s)", len(errors), errors[0])
 
 
-def _download(url: str, path: Path) -> Path:
-    if path.exists():
-        return path
-    import pooch
-    import requests
-    from huggingface_hub import is_offline_mode
+class _Downloader:
+    """Shared by threads, so that all of them wait when a server asks one to."""
 
-    if is_offline_mode():
-        raise ConnectionError(f"{url}: it is not in the cache, and HF_HUB_OFFLINE is set")
-    pooch.get_logger().setLevel(logging.WARNING)  # it would print three lines a photo
-    downloader = pooch.HTTPDownloader(
-        progressbar=_SizeLimit(url),
-        chunk_size=_CHUNK_BYTES,
-        timeout=DOWNLOAD_TIMEOUT_SECONDS,
-        hooks={"response": _check_answer},
-    )
-    manager = pooch.Pooch(path.parent, "", registry={path.name: None}, urls={path.name: url}, retry_if_failed=RETRIES)
-    try:
-        manager.fetch(path.name, downloader=downloader)
-    except requests.RequestException as error:
-        cause = type(error).__name__ if error.response is None else f"the server answered {error.response.status_code}"
-        raise ConnectionError(f"{url}: the download failed ({cause}); run the command again to resume") from error
-    return path
+    def __init__(self) -> None:
+        from huggingface_hub.utils import httpx
+
+        self._client = httpx.Client(
+            follow_redirects=True, timeout=DOWNLOAD_TIMEOUT_SECONDS, headers={"User-Agent": "dhpv"}
+        )
+        self._not_before = 0.0
+        self.stopped = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def fetch(self, url: str, path: Path, retries: int) -> Path:
+        from huggingface_hub import is_offline_mode
+        from huggingface_hub.utils import httpx
+
+        if path.exists():
+            return path
+        if is_offline_mode():
+            raise OfflineError(f"{url}: it is not in the cache, and HF_HUB_OFFLINE is set")
+        failures = waits = 0
+        while self._await_turn():
+            try:
+                with self._client.stream("GET", url) as response:
+                    _save(url, response, path)
+                return path
+            except httpx.InvalidURL as error:
+                raise UnavailableError(f"{url}: {error}") from None
+            except httpx.HTTPError as error:
+                answer = getattr(error, "response", None)
+                cause = f"the server answered {answer.status_code}" if answer else type(error).__name__
+                wait = _seconds_to_wait(answer.headers.get("Retry-After", "")) if answer else None
+                if wait is None:
+                    failures += 1
+                    wait = failures
+                else:
+                    waits += 1
+                    cause += f" and asks for a pause of {wait:,.0f} seconds"
+                if failures > retries or waits > MAX_WAITS or wait > MAX_WAIT_SECONDS:
+                    raise ConnectionError(
+                        f"{url}: the download failed ({cause}); run the command again to resume"
+                    ) from error
+                self._not_before = max(self._not_before, time.monotonic() + wait)
+        raise ConnectionError(f"{url}: the download was stopped")
+
+    def _await_turn(self) -> bool:
+        while (wait := self._not_before - time.monotonic()) > 0 and not self.stopped.is_set():
+            self.stopped.wait(wait)
+        return not self.stopped.is_set()
 
 
-def _check_answer(response: "requests.Response", **_: object) -> None:
-    if response.status_code in (401, 403, 404, 410):
-        raise UnavailableError(f"{response.url}: the server answered {response.status_code}")
+def _seconds_to_wait(retry_after: str) -> float | None:
+    """The header holds seconds or a date."""
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    date = parsedate_tz(retry_after)
+    return max(mktime_tz(date) - time.time(), 0) if date else None
+
+
+def _save(url: str, response: Any, path: Path) -> None:
+    if response.status_code in (401, 403, 404, 410) and "Retry-After" not in response.headers:
+        raise UnavailableError(f"{url}: the server answered {response.status_code}")
+    response.raise_for_status()
     # A login or error page that is served as a success would otherwise stay in the cache for good.
-    if response.status_code == 200 and response.headers.get("Content-Type", "").startswith("text/html"):
-        raise UnavailableError(f"{response.url}: the server sent a web page instead of the file")
-
-
-class _SizeLimit:
-    """Stands in for pooch's progress bar, which is told the announced size and every chunk that arrives."""
-
-    def __init__(self, url: str) -> None:
-        self.url, self.total, self.received = url, 0, 0
-
-    def update(self, size: int) -> None:
-        self.received += size
-        if max(self.total, self.received) > MAX_DOWNLOAD_BYTES:
-            raise UnavailableError(f"{self.url}: the file is over the limit of {MAX_DOWNLOAD_BYTES:,} bytes")
-
-    def reset(self) -> None:
-        self.received = 0
-
-    def close(self) -> None:
-        pass
+    if response.headers.get("Content-Type", "").startswith("text/html"):
+        raise UnavailableError(f"{url}: the server sent a web page instead of the file")
+    announced = int(response.headers.get("Content-Length", 0))
+    with writing_to_cache(path.parent), atomic_file(path) as draft, draft.open("wb") as file:
+        for chunk in response.iter_bytes():
+            file.write(chunk)
+            if max(announced, file.tell()) > MAX_DOWNLOAD_BYTES:
+                raise UnavailableError(f"{url}: the file is over the limit of {MAX_DOWNLOAD_BYTES:,} bytes")

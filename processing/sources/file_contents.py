@@ -10,6 +10,7 @@ from .photo_names import is_hidden
 
 MAX_LINE_CHARACTERS = 4_000_000
 MAX_JSON_BYTES = 500_000_000
+JSON_LINES_ENDINGS = (".jsonl", ".ndjson")
 
 
 def read_lines(path: Path, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
@@ -41,6 +42,21 @@ def read_json(path: Path) -> Any:
         raise ValueError(f"{path}: the archive is damaged ({error})") from None
     except UnicodeDecodeError as error:
         raise _not_utf8(path, error) from None
+
+
+def is_json_lines(path: Path) -> bool:
+    """`Dataset.to_json` writes an object a line, whatever the file is called."""
+    with path.open("rb") as file:
+        first, second = file.readline(1 << 20).strip(), file.read(1)
+    if path.suffix.lower() in JSON_LINES_ENDINGS:
+        return not first.startswith(b"[")
+    return first.endswith(b"}") and second == b"{"
+
+
+def parse_json_lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each line's value, after the place where it stands."""
+    lines = ((f"{path}, line {number}", line) for number, line in enumerate(read_lines(path), start=1))
+    return ((where, parse_json(line, where)) for where, line in lines if line.strip())
 
 
 def parse_json(text: str | bytes, where: str) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .file_contents import read_json
+from .file_contents import is_json_lines, read_json
 from .options import SourceOptions
 from .records import Record, as_name, as_paragraphs, report
 from .splits import split_named
@@ -19,27 +19,19 @@ STANFORD_SPLITS = {"train": "train_split.json", "validation": "val_split.json", 
 
 
 def read_json_file(path: Path, options: SourceOptions) -> Iterator[Record]:
-    if path.suffix.lower() == ".json" and _is_json_lines(path):
+    if path.suffix.lower() == ".json" and is_json_lines(path):
         return read_json_lines(path, options)
     content = read_json(path)
     if isinstance(content, list):
-        has_flags = options.image_column or options.text_column or options.id_column or options.split_column
         keys = content[0].keys() if content and isinstance(content[0], dict) else set()
-        if path.name in STANFORD_TEXT or (keys == {"url", "image_id", "paragraph"} and not has_flags):
+        if path.name in STANFORD_TEXT or (keys == {"url", "image_id", "paragraph"} and not options.names_columns):
             return read_stanford(path, content)
         return read_objects(_entries(content, f"{path}, entry"), options)
-    if isinstance(content, dict) and "annotations" in content:
+    if isinstance(content, dict) and ("annotations" in content or _is_image_info(content)):
         return _read_coco(path, content)
     if isinstance(content, dict) and "images" in content:
         return _read_karpathy(path, content)
     raise ValueError(f"{path}: expected a list of rows, COCO's 'annotations' or Karpathy's 'images'")
-
-
-def _is_json_lines(path: Path) -> bool:
-    """`Dataset.to_json` writes an object a line, whatever the file is called."""
-    with path.open("rb") as file:
-        first, second = file.readline(1 << 20).strip(), file.read(1)
-    return first.endswith(b"}") and second == b"{"
 
 
 def read_stanford(path: Path, rows: Any, download: bool = False) -> Iterator[Record]:
@@ -50,7 +42,8 @@ def read_stanford(path: Path, rows: Any, download: bool = False) -> Iterator[Rec
         image_id = as_name(_field(row, "image_id", where), where)
         references = as_paragraphs(_field(row, "paragraph", where), where)
         url = _field(row, "url", where) if download else None
-        record = Record(where, references, image_id, image_id, split_of.get(image_id), url=url, first_only=True)
+        split = split_of.get(image_id)
+        record = Record(where, references, image_id, image_id, split, url=url, first_only=True, name_is_id=True)
         if record.split or not split_of:
             yield record
         else:
@@ -78,14 +71,33 @@ def _stanford_splits(path: Path) -> dict[str, str]:
     return split_of
 
 
+def _is_image_info(content: dict[str, Any]) -> bool:
+    images = content.get("images")
+    first = images[0] if isinstance(images, list) and images else None
+    return isinstance(first, dict) and "file_name" in first and "sentences" not in first
+
+
 def _read_coco(path: Path, content: dict[str, Any]) -> Iterator[Record]:
-    names = {}
+    """Caption annotations, or an `image_info` file, which lists photos to describe."""
+    images: dict[str, Record] = {}
     for where, image in _entries(content.get("images", []), f"{path}, image"):
-        names[as_name(_field(image, "id", where), where)] = as_name(image.get("file_name"), where)
+        image_id, name = as_name(_field(image, "id", where), where), as_name(image.get("file_name"), where)
+        record = Record(where, [], name or image_id, image_id, unannotated=True, own_id=_if_text(image["id"]))
+        if (first := images.setdefault(image_id, record)).name != record.name:
+            raise ValueError(f"{where}: the id {image_id!r} is another photo's ({first.where})")
+    if not content.get("annotations"):
+        yield from images.values()
+        return
     for where, annotation in _entries(content["annotations"], f"{path}, annotation"):
         image_id = as_name(_field(annotation, "image_id", where), where)
         references = as_paragraphs(_field(annotation, "caption", where), where)
-        yield Record(where, references, names.get(image_id) or image_id, image_id)
+        name = images[image_id].name if image_id in images else image_id
+        own_id = _if_text(annotation["image_id"])
+        yield Record(where, references, name, image_id, name_is_id=name == image_id, own_id=own_id)
+
+
+def _if_text(image_id: Any) -> str | None:
+    return image_id if isinstance(image_id, str) else None
 
 
 def _read_karpathy(path: Path, content: dict[str, Any]) -> Iterator[Record]:

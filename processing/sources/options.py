@@ -19,10 +19,16 @@ class SourceOptions:
     validation_share: float = 0.1
     seed: int = 0
     download_photos: bool | Collection[str] = True
+    guess_splits: bool = True
+    unavailable_list: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.validation_share < 1:
             raise ValueError(f"validation_share must be at least 0 and below 1, not {self.validation_share}")
+
+    @property
+    def names_columns(self) -> bool:
+        return bool(self.image_column or self.text_column or self.id_column or self.split_column)
 
 
 _FLAGS = {
@@ -39,8 +45,16 @@ def add_source_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the data")
     for name, (metavar, description) in _FLAGS.items():
         group.add_argument(f"--{name}", f"--{name.replace('_', '-')}", metavar=metavar, help=description)
+    group.add_argument(
+        "--no_guess_splits",
+        "--no-guess-splits",
+        dest="guess_splits",
+        action="store_false",
+        default=None,
+        help="take no split from the name of a file, folder or sheet, nor from a column that is not called split",
+    )
 
 
 def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags that the user gave, as keyword arguments for `load_paragraphs`."""
-    return {name: value for name in _FLAGS if (value := getattr(arguments, name)) is not None}
+    return {name: value for name in [*_FLAGS, "guess_splits"] if (value := getattr(arguments, name)) is not None}

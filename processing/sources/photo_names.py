@@ -7,12 +7,15 @@ import unicodedata
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
+from typing import Generic, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from dhpv.processing.photos import PHOTO_SUFFIXES, is_url
 
 from .records import Record
-from .splits import split_in_name
+from .splits import split_mentioned
+
+T = TypeVar("T")
 
 PHOTO_ENDING = re.compile(f"({'|'.join(map(re.escape, sorted(PHOTO_SUFFIXES)))})$", re.IGNORECASE)
 MAX_DEPTH = 4  # Kaggle's photos lie three folders down
@@ -27,9 +30,35 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$", "__MACOSX"))
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     """A name as Windows and macOS compare it."""
     return unicodedata.normalize("NFC", name).casefold()
+
+
+class PathIndex(Generic[T]):
+    """Finds items by the end of their path, as quickly when thousands of them are called `front.jpg`."""
+
+    def __init__(self) -> None:
+        self._by_stem: dict[str, list[tuple[str, T]]] = defaultdict(list)
+        self._by_end: dict[tuple[str, int, bool], dict[str, list[T]]] = {}
+
+    def add(self, path: str, item: T) -> None:
+        """All paths are added before the first search."""
+        folded = fold(path)
+        self._by_stem[stem(folded)].append((folded, item))
+
+    def ending_in(self, name: str) -> list[T]:
+        """In any letter case. A name without a photo's ending fits any ending."""
+        name = fold(name)
+        if (name_stem := stem(name)) not in self._by_stem:
+            return []
+        depth, has_ending = name.count("/") + 1, bool(PHOTO_ENDING.search(name))
+        if (key := (name_stem, depth, has_ending)) not in self._by_end:
+            ends = self._by_end.setdefault(key, {})
+            for path, item in self._by_stem[name_stem]:
+                end = "/".join(path.rsplit("/", depth)[-depth:])
+                ends.setdefault(end if has_ending else PHOTO_ENDING.sub("", end), []).append(item)
+        return self._by_end[key].get(name, [])
 
 
 class PhotoFolder:
@@ -49,7 +78,7 @@ class PhotoFolder:
         record.name = name = posixpath.normpath(name) if "/" in name else name
         matches = self.find(name)
         if len(matches) > 1 and record.split:  # train/1.jpg or test/1.jpg
-            matches = [path for path in matches if split_in_name(Path(path).parent.name) == record.split] or matches
+            matches = [path for path in matches if split_mentioned(Path(path).parent.name) == record.split] or matches
         if len(matches) > 1:
             first, second = sorted(matches)[:2]
             raise ValueError(
@@ -64,20 +93,17 @@ class PhotoFolder:
         # os.path, because building a Path for each of many rows would double the time of loading.
         if "." in name and os.path.isfile(exact := os.path.join(self.root, name)):  # noqa: PTH113, PTH118
             return [os.path.normpath(exact).replace(os.sep, "/")]
-        wanted = _fold(name)
-        candidates = self._by_stem.get(stem(wanted))
-        if not candidates:
-            return []
-        if re.match("/|[a-z]:/", wanted):  # an absolute path on another machine: its last folder must still agree
-            wanted = "/".join(wanted.split("/")[-2:]).lstrip("/")
-        has_ending = PHOTO_ENDING.search(wanted)
-        folded = {path: _fold(path if has_ending else path.rpartition(".")[0]) for path in candidates}
-        matches = [path for path in candidates if folded[path].endswith(f"/{wanted}")]
-        return [path for path in matches if folded[path] == f"{_fold(self.root)}/{wanted}"] or matches
+        if re.match("/|[A-Za-z]:/", name):  # an absolute path on another machine: its last folder must still agree
+            name = "/".join(name.split("/")[-2:]).lstrip("/")
+        matches = self._index.ending_in(name)
+        if len(matches) < 2:
+            return matches
+        depth = f"{self.root}/{name}".count("/")
+        return [path for path in matches if path.count("/") == depth] or matches
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
+    def _index(self) -> PathIndex[str]:
+        index: PathIndex[str] = PathIndex()
         visited = set()
         for folder, subfolders, files in os.walk(self.root, followlinks=True):
             real = os.path.realpath(folder)
@@ -89,5 +115,5 @@ class PhotoFolder:
                 prefix = Path(folder).as_posix()
                 for name in files:
                     if PHOTO_ENDING.search(name) and not is_hidden(name):
-                        index[stem(_fold(name))].append(f"{prefix}/{name}")
+                        index.add(f"{prefix}/{name}", f"{prefix}/{name}")
         return index

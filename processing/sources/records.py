@@ -24,6 +24,10 @@ class Record:
     photo: str | None = None  # the photo's absolute path, once it is found
     url: str | None = None  # where to download it from otherwise
     first_only: bool = False  # Stanford's published scores use a photo's first paragraph alone
+    unannotated: bool = False  # from a list of photos to describe, which holds no text
+    name_is_id: bool = False  # the source gives no file name, so a photo is looked for under the id
+    own_id: int | str | None = None  # how the source writes the id, where `image_id` does not tell
+    split_evidence: str = ""  # what the split was guessed from
 
 
 def as_name(value: Any, where: str) -> str:

@@ -1,14 +1,16 @@
 """Split names, and the assignment of each photo to exactly one split."""
 
 import hashlib
-import os
+import logging
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
+from .copies import group_copies
 from .records import Record, report
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -19,6 +21,11 @@ SPLIT_NAMES = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 MAX_VALIDATION_PHOTOS = 1000
+# What may stand beside a split's name without making it an ordinary word, as it is in "Val Gardena" or "test drive".
+_DATA_WORDS = re.compile(
+    "(annotation|caption|paragraph|para|reference|label|text|image|img|photo|set|split|dataset|part|shard)s?"
+    "|data|metadata|info|of|v|coco|karpathy"
+)
 
 
 def split_named(name: str) -> str | None:
@@ -26,17 +33,56 @@ def split_named(name: str) -> str | None:
     return SPLIT_NAMES.get(name.strip().casefold())
 
 
-def split_in_name(name: str) -> str | None:
-    """The split that a name such as `captions_val2014` or `train-00000-of-00002` mentions, if it mentions just one."""
-    mentioned = {SPLIT_NAMES[word] for word in re.findall(r"[^\W\d_]+", name.casefold()) if word in SPLIT_NAMES}
+def split_mentioned(name: str) -> str | None:
+    """The split among a name's words, if there is just one."""
+    mentioned = {SPLIT_NAMES[word] for word in _words(name) if word in SPLIT_NAMES}
     return mentioned.pop() if len(mentioned) == 1 else None
+
+
+def split_in_name(name: str, neighbours: Iterable[str] = ()) -> str | None:
+    """The split that a name stands for.
+
+    Either it says little else, as `captions_val2014`, or a neighbour bears it out: `my_val` beside `my_train`, or
+    `val_unseen` beside `train`.
+    """
+    split, rest = split_mentioned(name), other_words(name)
+    if not split or all(map(_DATA_WORDS.fullmatch, rest)):
+        return split
+    others = (other for other in neighbours if split_mentioned(other) not in (None, split))
+    borne_out = any(other_words(other) == rest or (" " not in name and split_in_name(other)) for other in others)
+    return split if borne_out else None
+
+
+def other_words(name: str) -> tuple[str, ...]:
+    return tuple(word for word in _words(name) if word not in SPLIT_NAMES)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", name.casefold().replace("test-dev", "test"))  # a part of COCO's test split
+
+
+def guess_split(record: Record, split: str | None, evidence: str) -> None:
+    """Unless the record has a split already."""
+    if split and not record.split:
+        record.split, record.split_evidence = split, evidence
+
+
+def report_guesses(name: str, records: list[Record]) -> None:
+    counts = Counter((record.split, record.split_evidence) for record in records if record.split_evidence)
+    if any(split != "train" for split, _ in counts):  # which the rows would be anyway
+        guesses = ", ".join(f"{count:,} in {split} from {evidence}" for (split, evidence), count in counts.items())
+        logger.warning("%s: guessed splits: %.400s (--no_guess_splits turns this off)", name, guesses)
 
 
 def pick_split(splits: Mapping[str, T], name: str) -> T:
     """The split that the user calls `name`, in any letter case; `val` means `validation`."""
     split = split_named(name) or name
     if split not in splits:
-        hint = " (a data file whose name mentions a split is read as that split)" if len(splits) == 1 else ""
+        hint = (
+            " (a data file that is named after a split is read as that split, unless you pass --no_guess_splits)"
+            if len(splits) == 1
+            else ""
+        )
         raise ValueError(f"the data has no split {name!r}, only {', '.join(splits)}{hint}")
     return splits[split]
 
@@ -47,7 +93,7 @@ def most_held_out(splits: Iterable[str | None]) -> str:
 
 def assign_splits(records: list[Record], validation_share: float, seed: int) -> dict[str, list[Record]]:
     """Sort records into splits that share no photo, drawing a validation split from `train` if there is none."""
-    copies = _group_copies(records)
+    copies = group_copies(records)
     leaks = []
     for group in copies:
         # Leaving a copy out, rather than moving it, keeps the test split as its authors published it.
@@ -58,7 +104,7 @@ def assign_splits(records: list[Record], validation_share: float, seed: int) -> 
             else:
                 record.split = None
                 leaks.append(record)
-    report("photos left out because a held-out split has an identical file", leaks)
+    report("photos left out because a held-out split has a copy", leaks)
     left_out = {record.image_id for record in leaks}
     records = [record for record in records if record.image_id not in left_out]
     for record in records:
@@ -80,32 +126,3 @@ def _draw_validation(train: list[Record], copies: list[list[Record]], share: flo
     for drawn in candidates[:size]:
         for record in group_of.get(drawn.image_id, [drawn]):
             record.split = "validation"
-
-
-def _group_copies(records: list[Record]) -> list[list[Record]]:
-    """Groups of records whose photos are equal byte for byte. Few files need reading: most differ in size."""
-
-    def start(path: str) -> int:
-        with Path(path).open("rb") as file:
-            return hash(file.read(8192))
-
-    def digest(path: str) -> bytes:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
-
-    groups = [[record for record in records if record.photo]]
-    for trait in (os.path.getsize, start, digest):
-        groups = [alike for group in groups for alike in _alike(group, trait)]
-    return groups
-
-
-def _alike(records: list[Record], trait: Callable[[str], Hashable]) -> list[list[Record]]:
-    groups = defaultdict(list)
-    for record in records:
-        try:
-            value = trait(str(record.photo))
-        except OSError:  # an unreadable photo is reported by whatever needs to decode it
-            continue
-        if value:  # so is an empty one, which is a copy of nothing
-            groups[value].append(record)
-    return [group for group in groups.values() if len(group) > 1]

@@ -1,14 +1,11 @@
-"""Tables of photos and text: CSV and TSV, JSON Lines, Parquet and `datasets`."""
+"""Tables of photos and text: JSON Lines, Parquet and `datasets`."""
 
-import csv
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
-from string import whitespace
 from typing import TYPE_CHECKING, Any
 
-from .columns import Columns, MissingColumnError
-from .file_contents import parse_json, read_lines
+from .columns import Columns
+from .file_contents import parse_json_lines
 from .options import SourceOptions
 from .records import Record
 
@@ -16,82 +13,22 @@ if TYPE_CHECKING:
     import datasets
     import pyarrow
 
-SEPARATORS = ",;\t|"
-MAX_LINES_ABOVE_HEADER = 100
 BATCH_ROWS = 32  # few, because a row may hold a photo
 
 
-def read_delimited(path: Path, options: SourceOptions) -> Iterator[Record]:
-    """Every cell is read as text, so `007` and `NA` stay what they are."""
-    separator, header_line, header, columns = _find_header(path, options)
-    lines = islice(read_lines(path), header_line, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    number = header_line  # counts rows as a spreadsheet shows them, where a cell of several lines is one
-    try:
-        for number, row in enumerate(reader, start=header_line + 1):
-            cells = _trimmed(row)
-            if not cells or cells == header or (len(cells) == 1 and cells[0].startswith("#")):
-                continue
-            where = f"{path}, row {number}"
-            if len(cells) > len(header) or len(row) <= columns.used[-1]:
-                raise ValueError(
-                    f"{where}: {len(row)} cells under a header of {len(header)}; "
-                    f"text that holds {separator!r} or a line break must be in double quotes"
-                )
-            yield columns.record(row, where)
-    except csv.Error as error:
-        raise ValueError(f"{path}, row {number + 1}: a misplaced quote or an overlong cell ({error})") from None
-
-
-def _find_header(path: Path, options: SourceOptions) -> tuple[str, int, list[str], Columns]:
-    """The first line that names a photo and a text column under some separator. Lines above it are a title."""
-    found = None
-    rejected: list[tuple[int, MissingColumnError]] = []
-    for number, line in enumerate(islice(read_lines(path), MAX_LINES_ABOVE_HEADER + 1), start=1):
-        if not line.strip(SEPARATORS + whitespace):
-            continue
-        for separator in SEPARATORS:
-            try:
-                header = _trimmed(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
-                found = separator, number, header, Columns(header, options, f"{path}, row {number}")
-                break  # but look at the next line too: this one may be a title such as "Photos, captions"
-            except MissingColumnError as error:
-                rejected.append((len(header), error))
-            except csv.Error:
-                continue
-        else:
-            if found:
-                break
-    if found:
-        return found
-    if not rejected:
-        raise ValueError(f"{path}: there is no header that names the columns")
-    # The first line with several cells is the likeliest header.
-    raise next((error for width, error in rejected if width > 1), rejected[0][1])
-
-
-def _trimmed(row: list[str]) -> list[str]:
-    cells = [cell.strip() for cell in row]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
 def read_json_lines(path: Path, options: SourceOptions) -> Iterator[Record]:
-    lines = ((f"{path}, line {number}", line) for number, line in enumerate(read_lines(path), start=1))
-    return read_objects(((where, parse_json(line, where)) for where, line in lines if line.strip()), options)
+    return read_objects(parse_json_lines(path), options)
 
 
 def read_objects(objects: Iterable[tuple[str, Any]], options: SourceOptions) -> Iterator[Record]:
     """JSON objects, each after the place where it stands. Their keys may differ from one to the next."""
-    keys, columns = None, None
+    columns_of: dict[tuple[str, ...], Columns] = {}
     for where, row in objects:
         if not isinstance(row, dict):
             raise ValueError(f'{where}: expected an object such as {{"file_name": ..., "text": ...}}, not {row!r:.60}')
-        if columns is None or list(row) != keys:
-            keys = list(row)
-            columns = Columns(keys, options, where)
-        yield columns.record(list(row.values()), where)
+        if (keys := tuple(row)) not in columns_of:
+            columns_of[keys] = Columns(keys, options, where)
+        yield columns_of[keys].record(list(row.values()), where)
 
 
 def read_parquet(path: Path, options: SourceOptions) -> Iterator[Record]:

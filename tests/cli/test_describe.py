@@ -15,6 +15,7 @@ from dhpv.cli.describe.subjects import subjects_of_paths
 from dhpv.cli.main import main
 from dhpv.processing.regions import RegionEncoder, Regions
 from dhpv.processing.regions_networks import GridEncoder
+from dhpv.processing.sources.paragraphs import read_paragraphs
 
 WORDS = "red green blue black white small large old young tall cat dog man woman bus train tree sky road grass"
 
@@ -131,9 +132,74 @@ def test_a_second_folder_replaces_the_first_ones_results(describe, describer):
     describe("A --output out.json")
     describe("B --output out.json")
     assert results() == {1: through_the_library(describer, "B/1.jpg")[0]}
-    Path("B/1.jpg").write_bytes(b"")
-    describe("B --output out.json")
-    assert results() == {}
+    assert sorted(path.name for path in Path().glob("*.json")) == ["out.json"]
+
+
+def test_earlier_results_survive_a_run_that_describes_nothing_or_fails(describe, monkeypatch):
+    draw("A/1.jpg", "B/2.jpg", "B/3.jpg")
+    describe("A --output out.json")
+    earlier = results()
+    Path("A/1.jpg").write_bytes(b"")
+    assert describe("A --output out.json")[0] == describe("misspelt --output out.json")[0] == 1
+    batches = iter([Describer.describe, None])
+    monkeypatch.setattr(Describer, "describe", lambda *arguments, **options: next(batches)(*arguments, **options))
+    with pytest.raises(TypeError):
+        describe("B --batch_size 1 --output out.json")
+    assert results() == earlier and list(results("out.partial.json")) == [2]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("sheet.csv", "file_name,text\na.jpg,A cat.\n"),
+        ("val.json", '[{"image_id": "a", "caption": "A cat."}]'),
+        ("metadata.jsonl", '{"file_name": "a.jpg", "text": "A cat."}\n'),
+    ],
+)
+def test_output_replaces_nothing_but_results(describe, name, content):
+    draw("a.jpg")
+    Path(name).write_text(content)
+    assert "replaces only earlier results" in describe(f". --output {name}")[2][0]
+    assert Path(name).read_text() == content
+
+
+@pytest.mark.parametrize("name", ["val.json", "metadata.jsonl", "out.csv"])
+def test_results_are_never_references(describe, name):
+    draw("a.jpg")
+    Path("sheet.csv").write_text("file_name,text\na.jpg,A cat.\n")
+    assert describe(f". --output {name}")[0] == describe(f". --output {name}")[0] == 0
+    assert [record.references for record in read_paragraphs(".")["train"]] == [["A cat."]]
+    with pytest.raises(ValueError, match="results of `dhpv describe`"):
+        read_paragraphs(name)
+
+
+def test_text_is_written_beside_photos_and_a_persons_is_kept(describe, describer):
+    draw("a.jpg", "b.jpg", "c.jpg", "x.jpg", "x.png")
+    Path("a.TXT").write_text("Mine.")
+    assert describe(". --txt")[0] == 0
+    assert sorted(path.name for path in Path().glob("*.txt")) == ["b.txt", "c.txt", "x.jpg.txt", "x.png.txt"]
+    Path("b.txt").write_text("Corrected.")
+    describe(". --txt --num_sentences 1 --output out.json")
+    assert Path("c.txt").read_text() == through_the_library(describer, "c.jpg", num_sentences=1)[0] + "\n"
+    records = read_paragraphs(".", validation_share=0)["train"]
+    assert {record.image_id: record.references for record in records} == {"a": ["Mine."], "b": ["Corrected."]}
+
+
+@pytest.mark.parametrize("arguments", ["in", "--data info.json"])
+@pytest.mark.parametrize("output", ["out.json", "out.jsonl"])
+def test_score_pairs_each_paragraph_with_its_own_photo(describe, describer, capsys, arguments, output):
+    names = {1: "2.jpg", 2: "1.jpg", 3: "a/x.jpg", 4: "b/x.jpg", 6818: "000000006818.jpg"}
+    draw(*(paths := [f"in/{name}" for name in names.values()]))
+    images = [{"id": image_id, "file_name": name} for image_id, name in names.items()]
+    captions = dict(zip(names, through_the_library(describer, *paths), strict=True))
+    annotations = [{"image_id": image_id, "caption": caption} for image_id, caption in captions.items()]
+    Path("info.json").write_text(json.dumps({"images": images}))
+    Path("captions.json").write_text(json.dumps({"images": images, "annotations": annotations}))
+    assert len(set(captions.values())) == 5
+    assert describe(f"{arguments} --output {output}")[0] == 0
+    assert '"image_id": 6818,' in Path(output).read_text()
+    assert main(["score", output, "--references", "captions.json", "--metrics", "rouge_l", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["rouge_l"] == pytest.approx(1)
 
 
 def test_an_interrupted_run_leaves_whole_json_with_what_it_had_done(describe, monkeypatch):
@@ -178,12 +244,26 @@ def test_decoding_flags(describe, describer):
 )
 def test_a_mistake_gets_one_line_and_costs_no_file(describe, arguments, cause):
     draw("a.jpg")
-    Path("out.json").write_text("earlier results")
+    Path("out.json").write_text('[{"image_id": 1, "caption": "Earlier.", "generator": "dhpv"}]')
     before = {path: path.read_bytes() for path in Path().iterdir()}
     status, printed, [error] = describe(f"--output out.json {arguments}")
     assert (status, printed) == (1, [])
     assert cause in error
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_home_that_cannot_be_written_is_named_with_its_variable(describe, monkeypatch, tmp_path):
+    def download(_):
+        try:
+            (tmp_path / "a.jpg/huggingface/hub").mkdir(parents=True)
+        except OSError as error:
+            raise OSError("the Hub did not give it") from error
+
+    draw("a.jpg")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HOME", str(tmp_path / "a.jpg/huggingface"))
+    monkeypatch.setattr(Describer, "from_arguments", download)
+    [error] = describe("a.jpg")[2]
+    assert "a.jpg/huggingface: cannot write to the cache" in error and "set HF_HOME" in error
 
 
 def write_table():

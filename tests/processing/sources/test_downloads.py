@@ -1,8 +1,11 @@
+import errno
 import io
 import json
 import threading
+import time
 import zipfile
 from contextlib import suppress
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -19,6 +22,10 @@ class Handler(BaseHTTPRequestHandler):
         self.server.asked.append(self.path)
         body = self.server.files.get(self.path, b"")
         fault = self.server.faults.get(self.path)
+        if pause := self.server.pauses.pop(self.path, None):
+            self.send_response(429)
+            self.send_header("Retry-After", pause)
+            return self.end_headers()
         self.send_response(fault if isinstance(fault, int) else 200)
         self.send_header("Content-Type", "text/html" if fault == "page" else "application/octet-stream")
         if fault != "endless":
@@ -44,7 +51,7 @@ def server(tmp_path, monkeypatch):
         server.files = {"/text.zip": text.getvalue()}
         server.files |= {f"/{split}_split.json": json.dumps(ids).encode() for split, ids in SPLITS.items()}
         server.files |= {f"/{i}.jpg": b"photo %d" % i for i in range(1, 6)}
-        server.asked, server.faults = [], {}
+        server.asked, server.faults, server.pauses = [], {}, {}
 
         monkeypatch.chdir(tmp_path)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -111,6 +118,54 @@ def test_an_unavailable_photo_is_reported_and_nothing_of_it_is_kept(fault, cause
     assert photos() == ALL | {"2": None}
     assert "could not be downloaded: 1" in caplog.messages[1] and cause in caplog.messages[1]
     assert len(list(Path("cache/dhpv/photos").iterdir())) == 3
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_a_server_that_asks_for_a_pause_gets_it(as_date, server):
+    photos(download_photos=False)
+    until = int(time.time()) + 2 if as_date else time.time() + 1
+    server.pauses["/3.jpg"] = formatdate(until, usegmt=True) if as_date else "1"
+    assert photos() == ALL
+    assert time.time() >= until and server.asked.count("/3.jpg") == 2
+
+
+def test_a_long_pause_stops_the_command_at_once(server):
+    server.pauses["/3.jpg"] = "86400"
+    with pytest.raises(ConnectionError, match="a pause of 86,400 seconds"):
+        photos()
+
+
+def test_a_photo_that_was_gone_breaks_no_later_load(server, monkeypatch):
+    server.faults["/2.jpg"] = 404
+    first = photos()
+    server.faults["/2.jpg"] = 500
+    assert photos() == first == ALL | {"2": None}
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert photos() == first
+
+
+def test_a_photo_that_appears_later_joins_only_new_runs(server):
+    server.faults["/2.jpg"] = 404
+    first = photos(unavailable_list="run/list.json")
+    server.faults.clear()
+    assert photos() == ALL
+    assert photos(unavailable_list="run/list.json") == first == ALL | {"2": None}
+
+
+def test_a_test_photo_at_a_second_url_is_not_trained_on(server):
+    server.files["/1.jpg"] = server.files["/4.jpg"]
+    assert "1" not in photos(download_photos=["train", "validation"])
+
+
+def test_a_read_only_cache_is_named_and_a_full_one_works(server, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    photos(download_photos=["val"])
+    monkeypatch.setattr(Path, "mkdir", refuse)
+    assert photos(download_photos=["val"])["3"] == b"photo 3"
+    with pytest.raises(OSError, match=r"cache/dhpv/photos: cannot write to the cache .* HF_ASSETS_CACHE"):
+        photos()
 
 
 def test_missing_text_is_an_error(server):

@@ -7,6 +7,7 @@ import sys
 import zipfile
 
 import datasets
+import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -155,6 +156,42 @@ def folder_a_split(folder):
     return folder
 
 
+def text_beside_each_photo(folder):
+    for i, split, text in ROWS:
+        (save_photos(folder / split, of_split(split)) / f"{i}.txt").write_text(f"{text}\n", encoding="utf-8")
+    save_json(folder / "another_systems.json", [{"image_id": 15, "caption": "A guess."}])
+    return folder
+
+
+def workbook(folder):
+    book = openpyxl.Workbook()
+    book.active.append(["These are notes."])
+    for split in SHORT:
+        sheet = book.create_sheet(split)
+        for row in [
+            ("My photos",),
+            (),
+            (None, "Image ID", "Text"),
+            *[(None, int(i), t) for i, _, t in of_split(split)],
+        ]:
+            sheet.append(row)
+    book["train"]["B4"].number_format = "000"
+    book.save(save_photos(folder) / "sheet.xlsx")
+    return folder
+
+
+def flickr_tokens(folder):
+    with (save_photos(folder) / "Flickr8k.token.txt").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter="\t").writerows((f"{i}.png#0", text) for i, _, text in ROWS)
+    for split, name in {"train": "train", "validation": "dev", "test": "test"}.items():
+        (folder / f"Flickr_8k.{name}Images.txt").write_text("\n".join(f"{row[0]}.png" for row in of_split(split)))
+    return folder
+
+
+def no_header(folder):
+    return save_csv(save_photos(folder) / "sheet.csv", [(f"{i}.png", *rest) for i, *rest in ROWS], ";")
+
+
 def json_list(folder):
     save_photos(folder)
     return save_json(folder / "rows.json", [{"image": f"{i}.png", "split": s, "references": [t]} for i, s, t in ROWS])
@@ -211,18 +248,21 @@ def our_own_output(folder):
         *(stanford, stanford_zipped, kaggle, kaggle_archive, coco, karpathy, imagefolder_jsonl, imagefolder_csv, tsv),
         *(table_a_split, folder_a_split, json_list, json_lines_called_json, parquet_of_names, parquet_of_photos),
         *(loaded_dataset, saved_dataset, dataset_in_an_archive, our_own_output),
+        *(text_beside_each_photo, workbook, flickr_tokens, no_header),
     ],
 )
 def test_every_format_gives_the_same_dataset(write, folder, caplog):
     loaded = load_paragraphs(write(folder))
     expected = {split: [(row[0], [row[2]], ROWS.index(row)) for row in of_split(split)] for split in SHORT}
+    if write is text_beside_each_photo:  # files have no order but their names'
+        expected["train"].sort()
     assert summary(loaded) == expected
     assert loaded["test"].features == {
         "image_id": datasets.Value("string"),
         "image": datasets.Image(),
         "references": datasets.List(datasets.Value("string")),
     }
-    assert not [record for record in caplog.records if record.name.startswith("dhpv")]
+    assert not [record for record in caplog.records if record.name.startswith("dhpv") and "guessed" not in record.msg]
 
 
 def test_every_kind_of_file_gives_the_same_scores(tmp_path, capsys):
@@ -306,8 +346,16 @@ def test_an_edited_source_is_never_read_stale(write, folder, monkeypatch):
 
 def test_results_beside_the_data_are_not_taken_for_references(folder):
     save_json(table_a_split(folder) / "paragraphs_test.json", [{"image_id": 15, "caption": "A guess."}])
-    with pytest.raises(ValueError, match=r"name the file to read, one of paragraphs_test\.json, test\.csv"):
+    assert load_paragraphs(folder)["test"]["references"] == [["A kite flies."]]
+    save_csv(folder / "backup.csv", [("image", "text"), ("15.png", "An old text.")])
+    with pytest.raises(ValueError, match=r"name the file to read, one of backup\.csv, test\.csv"):
         load_paragraphs(folder)
+
+
+def test_peoples_captions_in_the_shape_of_results_are_read_where_there_is_nothing_else(folder):
+    save_json(save_photos(folder) / "test.json", [{"image_id": 15, "caption": "A kite flies."}])
+    for source in (folder, folder / "test.json"):
+        assert summary(load_paragraphs(source)) == {"test": [("15", ["A kite flies."], 5)]}
 
 
 def test_embedded_photos_with_one_name_stay_apart(folder):
@@ -325,7 +373,10 @@ def test_one_split_of_a_dataset_stays_that_split(folder):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("sheet.xlsx", "", "save the sheet as 'CSV UTF-8'"),
+        ("sheet.xls", "", "save the sheet as .xlsx or 'CSV UTF-8'"),
+        ("sheet.xlsx", "file_name,text", "not a readable workbook"),
+        ("old.json", '[\n{"image_id": 1, "caption": "A cat."}\n]\n', "results of `dhpv describe`"),
+        ("info.json", '{"images": [{"id": 1, "file_name": "a.jpg"}]}', "only photos for `dhpv describe"),
         ("rows.json", "[]", "no paragraphs"),
         ("rows.json", "[{", "not valid JSON"),
         ("rows.json", "[" * 100_000, "not valid JSON"),
@@ -357,7 +408,7 @@ def test_sizes_are_checked_before_unpacking(folder, monkeypatch):
 def test_reading_text_imports_nothing_heavy(folder):
     script = (
         "import sys; from dhpv.processing.sources.paragraphs import read_paragraphs; read_paragraphs(sys.argv[1]);"
-        "print(*{'torch', 'transformers', 'datasets', 'pyarrow', 'pooch'} & sys.modules.keys())"
+        "print(*{'torch', 'transformers', 'datasets', 'pyarrow', 'openpyxl'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script, stanford(folder)], text=True).strip() == ""
 

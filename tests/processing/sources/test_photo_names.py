@@ -2,6 +2,7 @@ import unicodedata
 
 import pytest
 
+from dhpv.processing.sources import photo_names
 from dhpv.processing.sources.paragraphs import read_paragraphs
 
 
@@ -64,6 +65,14 @@ def test_a_rows_split_chooses_between_the_folders_of_splits(find):
 def test_one_id_for_two_photos_is_refused(find):
     with pytest.raises(ValueError, match=r"row 3: the id '1' is another photo's \(.*row 2\)"):
         find(["a.jpg", "b.jpg"], ["1,a.jpg", "1,b.jpg"], "image_id,file_name")
+
+
+def test_many_photos_of_one_name_take_work_in_step_with_their_number(find, monkeypatch):
+    names = [f"item{number}/views/front.jpg" for number in range(300)]
+    folded, fold = [], photo_names.fold
+    monkeypatch.setattr(photo_names, "fold", lambda name: folded.append(name) or fold(name))
+    assert find([f"shop/{name}" for name in names], names) == {name: f"shop/{name}" for name in names}
+    assert len(folded) < 5 * len(names)
 
 
 def test_linked_folders_are_searched_once(find, tmp_path):

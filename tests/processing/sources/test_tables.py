@@ -4,6 +4,7 @@ import json
 import random
 import tracemalloc
 
+import openpyxl
 import pytest
 
 from dhpv.processing.sources.options import add_source_arguments, source_options
@@ -33,6 +34,11 @@ def read(tmp_path):
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("\n", "\n\n,\n"),
         CLEAN.replace("file_name,text", "File Name , TEXT"),
+        CLEAN.partition("\n")[2],
+        "My photos\n\n" + CLEAN.partition("\n")[2],
+        "A dog, wet.\t007.jpg\nA café.\t7.jpg",
+        "007\tA dog, wet.\n7\tA café.",
+        "007.jpg#0\tA dog, wet.\n7.jpg#12\tA café.",
         "My photos,\n\n" + CLEAN,
         "Photos, captions\n\n" + CLEAN,
         '# Exported 2024-01-02; "draft\n' + CLEAN + "# end\n",
@@ -55,10 +61,13 @@ def test_a_table_as_people_save_it_gives_the_clean_result(content, read):
 def test_whatever_the_csv_module_writes_is_read_back(seed, tmp_path):
     draw = random.Random(seed)
     pieces = [",", ";", "\t", "|", '"', "'", "\n", " ", "\\", "#", "NA", "0.10", "é", "雪", "\u2028", "text"]
+    delimiter = draw.choice(",;\t|")
+    if delimiter == "\t":  # both in one cell may be two rows with stray quotes, which is refused
+        pieces.remove(draw.choice("\t\n"))
     texts = {f"{i:03}": "x".join(draw.choices(pieces, k=6)).join("<>") for i in range(10)}
     with (tmp_path / "sheet.csv").open("w", newline="", encoding=draw.choice(["utf-8", "utf-8-sig"])) as file:
         quoting = draw.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
-        writer = csv.writer(file, delimiter=draw.choice(",;\t|"), quoting=quoting)
+        writer = csv.writer(file, delimiter=delimiter, quoting=quoting)
         writer.writerows([("image_id", "text"), *texts.items()])
     records = read_paragraphs(tmp_path / "sheet.csv", validation_share=0)["train"]
     assert {record.image_id: record.references for record in records} == {i: [text] for i, text in texts.items()}
@@ -75,6 +84,27 @@ def test_whatever_the_csv_module_writes_is_read_back(seed, tmp_path):
 )
 def test_several_paragraphs_become_several_references(content, read):
     assert read(content) == {"a": ["One.", "It's two."]}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_quotes_in_a_plain_tsv_are_text(seed, read):
+    draw = random.Random(seed)
+    forms = ['"Open', 'It is 12"', '"Stop" it says', 'A "big" dog', "Plain"]
+    texts = {f"p{i}": draw.choice(forms) for i in range(5)}
+    lines = ["image\ttext"] * (seed % 2) + [f"{name}.jpg\t{text}" for name, text in texts.items()]
+    assert read("\n".join(lines), "sheet.tsv") == {name: [text] for name, text in texts.items()}
+
+
+def test_a_workbook_with_two_tables_is_refused_until_one_is_hidden(tmp_path):
+    book = openpyxl.Workbook()
+    for sheet, text in ((book.active, "New."), (book.create_sheet("Old"), "Old.")):
+        sheet.append(["a.jpg", text])
+    book.save(path := tmp_path / "sheet.xlsx")
+    with pytest.raises(ValueError, match="the sheets Sheet, Old all hold paragraphs"):
+        read_paragraphs(path)
+    book["Old"].sheet_state = "hidden"
+    book.save(path)
+    assert read_paragraphs(path)["train"][0].references == ["New."]
 
 
 def test_json_lines_may_vary(read):
@@ -105,7 +135,11 @@ def test_rows_that_lack_text_or_a_name_are_reported(read, caplog):
     [
         ("sheet.csv", "", "no header"),
         ("sheet.csv", "file_name,text\n", "no paragraphs"),
-        ("sheet.csv", "a.jpg,A cat.\n", "row 1: .* no column of paragraphs"),
+        ("sheet.csv", "a.jpg,A cat, asleep.\n", "row 1: there is no header, and several cells"),
+        ("sheet.csv", "Bild,Inhalt\na.jpg,A cat.\n", "row 1: .* no column of paragraphs"),
+        ("sheet.csv", CLEAN + '8.jpg,"A cat.\n9.jpg,It is 12"\n', "row 4: a quote opens here"),
+        ("sheet.tsv", 'image\ttext\ncat\t"A cat.\nbox\tIt is 12"\n', "row 2: a quote opens here"),
+        ("sheet.csv", "image,text,set\na.jpg,A cat.,Rome\nb.jpg,A dog.,Test\n", "row 3: 'set' holds both"),
         ("sheet.csv", "Title\nBild;text\na.jpg;A cat.\n", "row 2: among 'Bild', 'text' .* --image_column"),
         ("sheet.csv", "image,caption,description\n", "row 1: the columns 'caption', 'description' all fit"),
         ("sheet.csv", CLEAN + "8.jpg,A cat, asleep.\n", "row 4: 3 cells under a header of 2"),
