@@ -1,5 +1,6 @@
 """Describe a photo in a paragraph with the Densely Supervised Hierarchical Policy-Value network."""
 
+import os
 from importlib import import_module
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,10 @@ if TYPE_CHECKING:
     from .processing.sources.paragraphs import load_paragraphs
     from .scoring import metric_path
 
-__all__ = ["STARTER", "DHPVConfig", "DHPVModel", "DHPVProcessor", "load_paragraphs", "metric_path"]
+__all__ = ["SMALL", "STARTER", "DHPVConfig", "DHPVModel", "DHPVProcessor", "load_paragraphs", "metric_path"]
 
 STARTER = str(files("dhpv.hub_configs") / "starter")
+SMALL = str(files("dhpv.hub_configs") / "small")
 
 _MODULES = {
     "DHPVConfig": ".configuration_dhpv",
@@ -24,6 +26,11 @@ _MODULES = {
     "load_paragraphs": ".processing.sources.paragraphs",
     "metric_path": ".scoring",
 }
+
+
+def checkpoint_path(name: str | os.PathLike[str]) -> str:
+    """The words "starter" and "small" stand for the package's checkpoints. A folder of that name is "./small"."""
+    return {"starter": STARTER, "small": SMALL}.get(name, name) if isinstance(name, str) else os.fspath(name)
 
 
 def __getattr__(name: str) -> Any:
@@ -36,11 +43,13 @@ def __dir__() -> list[str]:
     return __all__
 
 
-def _register_auto_classes() -> None:
+def _set_up() -> None:
     from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor
 
-    from . import DHPVConfig, DHPVModel, DHPVProcessor
+    from . import DHPVConfig, DHPVModel, DHPVProcessor, layers, packing
+    from .processing import regions_networks
 
+    layers.make_product = regions_networks.make_product = packing.packed_product
     AutoConfig.register(DHPVConfig.model_type, DHPVConfig, exist_ok=True)
     AutoModel.register(DHPVConfig, DHPVModel, exist_ok=True)
     AutoModelForImageTextToText.register(DHPVConfig, DHPVModel, exist_ok=True)
@@ -48,4 +57,4 @@ def _register_auto_classes() -> None:
 
 
 # Registering takes seconds of importing, which a program that never uses transformers, such as `dhpv score`, is spared.
-when_imported("transformers", _register_auto_classes)
+when_imported("transformers", _set_up)

@@ -3,7 +3,7 @@
 from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @strict
@@ -25,6 +25,15 @@ class DHPVConfig(PreTrainedConfig):
         region_dropout: Share of a photo's feature channels that training drops, in all its regions alike.
         stop_loss_weight: λs of Eq. 17; λw is 1.
         punctuation_ids: Tokens that are not counted as words and cannot open a sentence.
+        topics: Whether the Manager's topics reach the Worker. Without them, the Manager only ends the paragraph.
+        has_confidence: Whether the value networks read the Worker's states, and give each sentence's chance to be true.
+        worker_model: The Hub id or folder of the pretrained Worker's base, or None for the LSTM. The rest describe it.
+        worker_revision: Its commit.
+        worker_layers: Its decoder's number of blocks.
+        worker_shapes: The outputs and inputs of each linear layer in a block.
+        lora_rank: The rank of their adapters.
+        prompt_ids: The base's ids before the image tokens and after them.
+        dot_id: The base's id of ".".
         processor_fingerprint: Identifies the vocabulary and region features that the model was trained with.
         format_version: Version of the checkpoint's layout.
     """
@@ -46,11 +55,21 @@ class DHPVConfig(PreTrainedConfig):
     stop_loss_weight: float | int = 5.0
     tie_word_embeddings: bool = False
     punctuation_ids: list[int] | tuple[int, ...] = ()
+    topics: bool = True
+    has_confidence: bool = False
+    worker_model: str | None = None
+    worker_revision: str | None = None
+    worker_layers: int = 0
+    worker_shapes: dict[str, list[int]] | None = None
+    lora_rank: int = 16
+    prompt_ids: list[list[int]] | tuple[list[int], ...] = ()
+    dot_id: int = 0
     processor_fingerprint: int | None = None
     format_version: int = FORMAT_VERSION
 
     def name_saved_code(self) -> None:
         """Point the Auto classes and `pipeline` at the code that is saved with the weights."""
+        self.format_version = FORMAT_VERSION  # format 1 lacks only fields whose defaults describe it
         model_class = "modeling_dhpv.DHPVModel"
         self.auto_map = {
             "AutoConfig": "configuration_dhpv.DHPVConfig",
@@ -66,11 +85,26 @@ class DHPVConfig(PreTrainedConfig):
             )
 
     def validate_sizes(self) -> None:
-        for name in ("vocab_size", "region_size", "hidden_size", "embedding_size", "attention_size", "value_size"):
+        for name in (
+            "vocab_size",
+            "region_size",
+            "hidden_size",
+            "embedding_size",
+            "attention_size",
+            "value_size",
+            "lora_rank",
+        ):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
         if self.word_attention_heads < 0 or self.hidden_size % (self.word_attention_heads or 1):
             raise ValueError(f"word_attention_heads must be 0 or divide hidden_size ({self.hidden_size})")
+
+    def validate_worker(self) -> None:
+        if self.worker_model and not (self.worker_layers and self.worker_shapes and len(self.prompt_ids) == 2):
+            raise ValueError(
+                "worker_model needs worker_layers, worker_shapes and prompt_ids: "
+                "train with --set model.worker_model=ID, which reads them from the base"
+            )
 
     def validate_dropout_rates(self) -> None:
         for name in ("dropout", "region_dropout"):

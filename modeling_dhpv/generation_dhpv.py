@@ -1,8 +1,9 @@
 """`generate()`, as transformers users know it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,9 +12,9 @@ from transformers.generation.streamers import BaseStreamer
 from transformers.utils import ModelOutput
 
 from .generation_options import GenerationOptions
-from .manager import Regions, masked_mean
+from .manager import Scene
 from .paragraph_search import ParagraphWriter
-from .token_layout import FULL_STOP, PAD, align_left, align_right, sentence_mask, spread, to_grid
+from .token_layout import FULL_STOP, PAD, align_left, align_right, keep, sentence_mask, spread, to_grid
 from .word_rules import WordRules
 
 
@@ -28,6 +29,8 @@ class ParagraphOutput(ModelOutput):
         worker_attentions: The same for the Worker, averaged over the sentence's words, if the Worker attends.
         stop_probabilities: (paragraphs, sentences), the probability that the sentence is the last (Eq. 4).
         sentence_log_probs: (paragraphs, sentences), under the model itself, without penalties or temperature.
+        confidences: (paragraphs, sentences), each sentence's chance of being true, if the checkpoint has learned that.
+        word_values: Shaped like `sequences`, the value of the sentence up to each token, if it has value networks.
     """
 
     sequences: Tensor | None = None
@@ -36,6 +39,20 @@ class ParagraphOutput(ModelOutput):
     worker_attentions: Tensor | None = None
     stop_probabilities: Tensor | None = None
     sentence_log_probs: Tensor | None = None
+    confidences: Tensor | None = None
+    word_values: Tensor | None = None
+
+
+class Review(NamedTuple):
+    """All that was written, and which sentences of it stay."""
+
+    grid: Tensor
+    kept: Tensor  # (paragraphs, sentences)
+    confidences: Tensor | None  # (paragraphs, sentences)
+
+    @property
+    def sequences(self) -> Tensor:
+        return align_left(keep(self.grid, self.kept[..., None]).flatten(1))
 
 
 class DHPVGenerationMixin(GenerationMixin):
@@ -71,40 +88,64 @@ class DHPVGenerationMixin(GenerationMixin):
         if was_training:
             self.eval()
         try:
-            features, mask = self.standardize(region_features, region_mask, processor_fingerprint)
-            openings = _check_openings(input_ids, len(mask), options)
-            regions = self.manager.see(features, mask)
-            sequences = ParagraphWriter(
-                self.manager,
-                self.worker,
-                regions,
-                WordRules(self.config, options, self.device),
-                judge=self._judge(masked_mean(features, mask)) if options.num_candidates > 1 else None,
-                on_words=_stream(streamer, openings, options) if streamer else None,
-            ).write(openings)
-            if streamer:
-                streamer.end()
-            return self._explain(regions, sequences) if options.return_dict_in_generate else sequences
+            scene = self.see(region_features, region_mask, processor_fingerprint)
+            openings = _check_openings(input_ids, len(scene.mask), options).to(self.device)
+            return self._write(scene, openings, options, streamer)
         finally:
             if was_training:
                 self.train()
 
-    def _judge(self: Any, mean_features: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-        value_network = self.require("value_network")
-        return lambda paragraphs, photos: value_network.paragraph_values(mean_features[photos], to_grid(paragraphs))
+    def _write(
+        self: Any, scene: Scene, openings: Tensor, options: GenerationOptions, streamer: BaseStreamer | None
+    ) -> Tensor | ParagraphOutput:
+        def judge(paragraphs: Tensor, photos: Tensor) -> Tensor:
+            return self.require("value_network").paragraph_values(self.read(scene, to_grid(paragraphs), photos))
 
-    def _explain(self: Any, regions: Regions, sequences: Tensor) -> ParagraphOutput:
-        grid = to_grid(sequences)
-        present = sentence_mask(grid)
-        plan, briefs = self.plan(regions, grid)
+        def review(paragraphs: Tensor) -> Review:
+            grid = to_grid(paragraphs)
+            if not (self.config.has_confidence and (options.min_confidence or options.return_dict_in_generate)):
+                return Review(grid, sentence_mask(grid), None)
+            confidences = self.value_network.confidences(self.read(scene, grid))
+            given = (openings == FULL_STOP).sum(1, keepdim=True).repeat_interleave(len(grid) // len(openings), dim=0)
+            is_fixed = torch.arange(grid.shape[1], device=grid.device) < given.clamp(min=1)
+            return Review(grid, sentence_mask(grid) & (is_fixed | (confidences >= options.min_confidence)), confidences)
+
+        if options.min_confidence and not self.config.has_confidence:
+            raise ValueError(
+                "min_confidence needs value networks that have learned the judge: "
+                "train them with --stages value_networks --set value_networks.target=judge"
+            )
+        stream = _Stream(streamer, openings, options, review) if streamer else None
+        rules = WordRules(self.worker.lexicon(), options)
+        sequences = ParagraphWriter(self.manager, self.worker, scene, rules, judge, stream).write(openings)
+        if streamer:
+            streamer.end()
+        if options.return_dict_in_generate:
+            return self._explain(scene, review(sequences))
+        return review(sequences).sequences if options.min_confidence else sequences
+
+    def _explain(self: Any, scene: Scene, review: Review) -> ParagraphOutput:
+        grid, kept, confidences = review
+        present, counts = sentence_mask(grid), kept.sum(1, keepdim=True)
+        plan, briefs = self.plan(scene, grid)
         words, worker = grid[present], self.worker
+        mask = torch.arange(int(counts.max()), device=grid.device) < counts
+
+        def of_kept(by_sentence: Tensor) -> Tensor:
+            return spread(by_sentence[kept[present]], mask)
+
+        word_values = None
+        if self.value_network is not None:
+            word_values = self.value_network(self.read(scene, grid))[0][(grid != PAD) & kept[..., None]]
         return ParagraphOutput(
-            sequences=sequences,
-            sentence_mask=present,
-            region_attentions=spread(plan.attention, present),
-            worker_attentions=spread(worker.attention(regions, briefs, words), present) if worker.heads else None,
-            stop_probabilities=spread(plan.stop_logits.sigmoid(), present),
-            sentence_log_probs=spread(self.word_log_probs(regions, briefs, words).sum(1), present),
+            sequences=review.sequences,
+            sentence_mask=mask,
+            region_attentions=of_kept(plan.attention),
+            worker_attentions=of_kept(worker.attention(scene, briefs, words)) if worker.attends else None,
+            stop_probabilities=of_kept(plan.stop_logits.sigmoid()),
+            sentence_log_probs=of_kept(self.word_log_probs(scene, briefs, words).sum(1)),
+            confidences=None if confidences is None else of_kept(confidences[present]),
+            word_values=None if word_values is None else spread(word_values, review.sequences != PAD),
         )
 
 
@@ -124,16 +165,28 @@ def _check_openings(input_ids: Tensor | None, photos: int, options: GenerationOp
     return align_left(input_ids)
 
 
-def _stream(streamer: BaseStreamer, openings: Tensor, options: GenerationOptions) -> Callable[[Tensor], None]:
-    if max(len(openings), options.num_return_sequences, options.num_beams, options.num_candidates) > 1:
-        raise ValueError("streamer needs one photo and one sequence, without num_beams or num_candidates")
-    streamer.put(openings.cpu())
-    streamed = 0
+class _Stream:
+    """Hands a streamer each token as it comes or, under `min_confidence`, each sentence once it is known to stay."""
 
-    def put(words: Tensor) -> None:
-        nonlocal streamed
-        streamed += 1
-        if streamed <= (options.max_new_tokens or streamed):
-            streamer.put(words.cpu())
+    def __init__(
+        self, streamer: BaseStreamer, openings: Tensor, options: GenerationOptions, review: Callable[[Tensor], Review]
+    ) -> None:
+        if max(len(openings), options.num_return_sequences, options.num_beams, options.num_candidates) > 1:
+            raise ValueError("streamer needs one photo and one sequence, without num_beams or num_candidates")
+        self.streamer, self.options, self.review = streamer, options, review
+        self.written, self.sent = openings, openings.shape[1]
+        self.room = options.max_new_tokens or math.inf
+        streamer.put(openings.cpu())
 
-    return put
+    def __call__(self, word: Tensor) -> None:
+        self.room -= 1
+        if self.room < 0:
+            return
+        shown = self.written = torch.cat([self.written, word[None]], dim=1)
+        if self.options.min_confidence:
+            if word != FULL_STOP and self.room:
+                return
+            shown = self.review(self.written).sequences
+        for token in shown[0, self.sent :].cpu():
+            self.streamer.put(token[None])
+        self.sent = shown.shape[1]

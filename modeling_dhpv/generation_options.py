@@ -33,9 +33,10 @@ class GenerationOptions:
         min_words: Below this many words, the stop head is overruled and another sentence follows.
         target_words: The sentence that reaches this many words (and `min_words`) is the last one.
         max_sentences: The most sentences in a paragraph.
-        max_sentence_words: A sentence is closed after this many tokens.
+        max_sentence_words: A sentence is closed after this many words, which for the LSTM include marks.
         num_sentences: Exactly this many sentences, whatever the other limits on the paragraph say.
         max_new_tokens: Cuts the output after this many new tokens, even inside a sentence.
+        min_confidence: After the first sentence, those whose chance of being true is lower are left out.
         trigram_penalty: Taken off a word's logit for each earlier use of the trigram that it would complete.
         opening_trigram_penalty: Takes its place for a sentence's first three words, if given.
         repeat_penalty: Taken off a word's logit for each earlier use of it in the same sentence.
@@ -52,6 +53,7 @@ class GenerationOptions:
     max_sentence_words: int = 30
     num_sentences: int | None = None
     max_new_tokens: int | None = None
+    min_confidence: float = 0.0
     trigram_penalty: float = 0.0
     opening_trigram_penalty: float | None = None
     repeat_penalty: float = 0.0
@@ -85,6 +87,9 @@ class GenerationOptions:
         # A caller who sets one trigram penalty means it for every word.
         if "trigram_penalty" in overrides and "opening_trigram_penalty" not in overrides:
             given.pop("opening_trigram_penalty", None)
+        # A caller who asks for a length wants all of it.
+        if "min_confidence" not in overrides and (overrides.get("min_words") or overrides.get("num_sentences")):
+            given.pop("min_confidence", None)
         options = cls(**given)
         changed = {name for name, value in overrides.items() if value != getattr(cls, name)}
         if not (options.do_sample or options.num_candidates > 1) and (idle := changed.intersection(SAMPLING_OPTIONS)):
@@ -107,6 +112,8 @@ class GenerationOptions:
                 raise ValueError(f"{name} must be a whole number of {least} or more, not {value!r}")
         if not self.temperature > 0:
             raise ValueError(f"temperature must be above 0, not {self.temperature}")
+        if not 0 <= self.min_confidence <= 1:
+            raise ValueError(f"min_confidence must be from 0 to 1, not {self.min_confidence}")
         if not 0 < self.top_p <= 1:
             raise ValueError(f"top_p must be above 0 and at most 1, not {self.top_p}")
         for name in ("trigram_penalty", "opening_trigram_penalty", "repeat_penalty"):

@@ -1,8 +1,9 @@
 """Three of torch's layers, in forms that give the same results sooner on a CPU."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,36 +12,45 @@ from torch import Tensor, nn
 # With fewer rows, the product only reads the weight, in whatever layout.
 MIN_ROWS = 3
 TYPICAL_ROWS = 32
-# The packed product has been run only on x86.
-CAN_PACK = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
 
-_packed: ContextVar[dict[nn.Linear, Tensor] | None] = ContextVar("packed", default=None)
+Product = Callable[[Tensor], Tensor]
+_products: ContextVar[dict[nn.Linear, Product] | None] = ContextVar("products", default=None)
+
+
+def plain_product(weight: Tensor, bias: Tensor | None, rows: int) -> Product:
+    return partial(nn.functional.linear, weight=weight, bias=bias)
+
+
+# The installed package puts a faster one here.
+make_product = plain_product
+
+
+def fixed_product(weight: Tensor, bias: Tensor | None) -> Product:
+    """A linear layer for inputs without gradients, for as long as its weights stay the same."""
+    return make_product(weight, bias, TYPICAL_ROWS)
 
 
 @contextmanager
 def fixed_weights() -> Iterator[None]:
-    """Like `torch.no_grad`, for a block in which no weight changes. The packed copies end with the block."""
-    token = _packed.set({} if CAN_PACK and not torch.is_autocast_enabled("cpu") else None)
+    """Like `torch.no_grad`, for a block in which no weight changes. The prepared products end with the block."""
+    token = _products.set(None if torch.is_autocast_enabled("cpu") else {})
     try:
         with torch.no_grad():
             yield
     finally:
-        _packed.reset(token)
+        _products.reset(token)
 
 
 class Linear(nn.Linear):
-    """Within `fixed_weights`, lays its weight out for the kernel once.
-
-    A plain product does so at each call, which for the few rows of one word takes longer than the arithmetic.
-    """
+    """Within `fixed_weights`, prepares its product once."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        packed = _packed.get()
-        if packed is None or inputs.shape[0] < MIN_ROWS or not inputs.is_cpu or inputs.dtype != torch.float32:
+        products = _products.get()
+        if products is None or inputs.shape[0] < MIN_ROWS or not inputs.is_cpu:
             return super().forward(inputs)
-        if self not in packed:
-            packed[self] = torch.ops.mkldnn._reorder_linear_weight(self.weight, TYPICAL_ROWS)
-        return torch.ops.mkldnn._linear_pointwise(inputs, packed[self], self.bias, "none", [], "")
+        if self not in products:
+            products[self] = fixed_product(self.weight, self.bias)
+        return products[self](inputs)
 
 
 class Dropout(nn.Dropout):

@@ -1,7 +1,7 @@
 """The Manager: looks at the regions and sets each sentence's topic (Eq. 1-4)."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,13 +12,15 @@ from .recurrence import LSTMState, Recurrence
 from .token_layout import rank_in_group
 
 
-class Regions(NamedTuple):
+class Scene(NamedTuple):
     """A batch of photos as the policy sees them."""
 
     vectors: Tensor  # v_n: (photos, regions, hidden_size)
     mask: Tensor  # (photos, regions)
     mean: Tensor  # v̄: (photos, hidden_size)
     keys: Tensor  # W_va v_n: (photos, regions, attention_size)
+    mean_features: Tensor  # standardised, for the value networks: (photos, region_size)
+    notes: Any  # the Worker's own
 
     def by_photo(self, attend: Callable[[Tensor], Tensor], rows: Tensor, photos: Tensor) -> Tensor:
         """Call `attend` on `rows` stacked as (photos, most rows of a photo, size), and unstack its result.
@@ -62,7 +64,7 @@ def masked_mean(vectors: Tensor, mask: Tensor) -> Tensor:
 class Manager(nn.Module):
     def __init__(self, config: DHPVConfig) -> None:
         super().__init__()
-        size = config.hidden_size
+        size, self.sets_topics = config.hidden_size, config.topics
         self.region_projection = nn.Linear(config.region_size, size)
         self.attention_gates = Linear(config.embedding_size + size, 4 * size)
         self.attention_lstm = Recurrence(size)
@@ -75,11 +77,12 @@ class Manager(nn.Module):
         self.stop = nn.Linear(size, 1)
         self.dropout = Dropout(config.dropout)
 
-    def see(self, features: Tensor, mask: Tensor) -> Regions:
+    def see(self, features: Tensor, mask: Tensor, notes: Any) -> Scene:
         vectors = self.region_projection(features)
-        return Regions(vectors, mask, masked_mean(vectors, mask), self.region_key(vectors))
+        mean, mean_features = masked_mean(vectors, mask), masked_mean(features, mask)
+        return Scene(vectors, mask, mean, self.region_key(vectors), mean_features, notes)
 
-    def forward(self, regions: Regions, photos: Tensor, previous: Tensor, mask: Tensor) -> Plan:
+    def forward(self, scene: Scene, photos: Tensor, previous: Tensor, mask: Tensor) -> Plan:
         """Plan all sentences of known paragraphs at once.
 
         Args:
@@ -87,14 +90,12 @@ class Manager(nn.Module):
             previous: (sentences, embedding_size), the encoding of the sentence before each.
             mask: (paragraphs, most sentences), which says how the sentences form paragraphs.
         """
-        return self._plan(regions, photos, previous, lambda lstm, gates: lstm(gates, mask))
+        return self._plan(scene, photos, previous, lambda lstm, gates: lstm(gates, mask))
 
     def initial_state(self, rows: int) -> ManagerState:
         return ManagerState(self.attention_lstm.initial_state(rows), self.manager_lstm.initial_state(rows))
 
-    def step(
-        self, regions: Regions, photos: Tensor, previous: Tensor, state: ManagerState
-    ) -> tuple[Plan, ManagerState]:
+    def step(self, scene: Scene, photos: Tensor, previous: Tensor, state: ManagerState) -> tuple[Plan, ManagerState]:
         """Plan the next sentence of paragraphs that are being written."""
         states = {self.attention_lstm: state.attention, self.manager_lstm: state.manager}
 
@@ -102,18 +103,19 @@ class Manager(nn.Module):
             states[lstm] = lstm.step(gates, states[lstm])
             return states[lstm].hidden
 
-        return self._plan(regions, photos, previous, advance), ManagerState(*states.values())
+        return self._plan(scene, photos, previous, advance), ManagerState(*states.values())
 
     def _plan(
-        self, regions: Regions, photos: Tensor, previous: Tensor, advance: Callable[[Recurrence, Tensor], Tensor]
+        self, scene: Scene, photos: Tensor, previous: Tensor, advance: Callable[[Recurrence, Tensor], Tensor]
     ) -> Plan:
         """Eq. 1-4."""
-        seen = self.dropout(torch.cat([previous, regions.mean.index_select(0, photos)], dim=1))
+        seen = self.dropout(torch.cat([previous, scene.mean.index_select(0, photos)], dim=1))
         focus = advance(self.attention_lstm, self.attention_gates(seen))
 
-        match = regions.keys.index_select(0, photos).add_(self.region_query(focus)[:, None]).tanh_()
-        attention = self.region_score(match)[..., 0].masked_fill(~regions.mask[photos], -torch.inf).softmax(1)
-        attended = regions.by_photo(lambda weights: weights @ regions.vectors, attention, photos)
+        match = scene.keys.index_select(0, photos).add_(self.region_query(focus)[:, None]).tanh_()
+        attention = self.region_score(match)[..., 0].masked_fill(~scene.mask[photos], -torch.inf).softmax(1)
+        attended = scene.by_photo(lambda weights: weights @ scene.vectors, attention, photos)
 
         hidden = advance(self.manager_lstm, self.manager_gates(self.dropout(torch.cat([attended, focus], dim=1))))
-        return Plan(self.topic(hidden), self.stop(hidden)[:, 0], attention)
+        topics = self.topic(hidden) if self.sets_topics else torch.zeros_like(hidden)
+        return Plan(topics, self.stop(hidden)[:, 0], attention)

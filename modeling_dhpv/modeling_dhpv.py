@@ -9,13 +9,16 @@ from torch.nn import functional
 from transformers import GenerationConfig, PreTrainedModel, initialization
 from transformers.utils import ModelOutput
 
+from .adapters import Adapter
 from .configuration_dhpv import DHPVConfig
 from .generation_dhpv import DHPVGenerationMixin
 from .layers import Dropout
-from .manager import Manager, Plan, Regions, masked_mean
+from .manager import Manager, Plan, Scene
 from .token_layout import PAD, START, sentence_mask, spread, text_before, to_grid
-from .value_networks import Retrieval, ValueNetwork
+from .value_networks import Reading, Retrieval, ValueNetwork
 from .worker import Briefs, Worker
+from .worker_lstm import LSTMWorker
+from .worker_pretrained import PretrainedWorker
 
 if TYPE_CHECKING:  # transformers saves, with the weights, every file that an import line here names
     from .pipeline_dhpv import DHPVPipeline  # noqa: F401
@@ -50,11 +53,13 @@ class ValueOutput(ModelOutput):
         word_values: (photos, length), aligned with `input_ids`: the value of the sentence up to that word.
         sentence_values: (photos, sentences): the value of the paragraph up to that sentence.
         sentence_mask: (photos, sentences).
+        confidences: (photos, sentences): each sentence's chance of being true, if the checkpoint has learned that.
     """
 
     word_values: Tensor | None = None
     sentence_values: Tensor | None = None
     sentence_mask: Tensor | None = None
+    confidences: Tensor | None = None
 
 
 class Standardizer(nn.Module):
@@ -91,9 +96,9 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
         config.name_saved_code()
         self.standardizer = Standardizer(config)
         self.manager = Manager(config)
-        self.worker = Worker(config)
-        self.value_network = ValueNetwork(config) if config.has_value_network else None
-        self.retrieval = Retrieval(config) if config.has_retrieval else None
+        self.worker: Worker = PretrainedWorker(config) if config.worker_model else LSTMWorker(config)
+        self.value_network = ValueNetwork(config, self.worker.state_size) if config.has_value_network else None
+        self.retrieval = Retrieval(config, self.worker.state_size) if config.has_retrieval else None
         # A config derived from the model's would lose our own options when it is loaded again.
         self.generation_config = GenerationConfig(pad_token_id=PAD, bos_token_id=START)
         self.post_init()
@@ -109,12 +114,19 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
         elif isinstance(module, Standardizer):
             initialization.zeros_(module.mean)
             initialization.ones_(module.scale)
+        elif isinstance(module, Adapter):  # with these zeros, an untrained Worker is its base
+            initialization.normal_(module.down, std=0.6 * module.down.shape[1] ** -0.5)
+            initialization.zeros_(module.up)
+        elif isinstance(module, PretrainedWorker):
+            initialization.zeros_(module.topic_projection)
+            initialization.zeros_(module.dot_gate)
 
-    def get_input_embeddings(self) -> nn.Embedding:
-        return self.worker.embedding
+    def get_input_embeddings(self) -> Any:
+        """None for a pretrained Worker, whose embeddings belong to its base."""
+        return getattr(self.worker, "embedding", None)
 
-    def get_output_embeddings(self) -> nn.Linear:
-        return self.worker.output
+    def get_output_embeddings(self) -> nn.Linear | None:
+        return getattr(self.worker, "output", None)
 
     def forward(
         self,
@@ -137,13 +149,13 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
         """
         if input_ids is None and labels is not None:
             input_ids = labels.masked_fill(labels == IGNORED_LABEL, PAD)
-        regions = self.manager.see(*self.standardize(region_features, region_mask, processor_fingerprint))
+        scene = self.see(region_features, region_mask, processor_fingerprint)
         grid = _checked_grid(input_ids, len(region_features))
         assert input_ids is not None
         present = sentence_mask(grid)
-        plan, briefs = self.plan(regions, grid)
+        plan, briefs = self.plan(scene, grid)
         words = grid[present]
-        log_probs = spread(self.word_log_probs(regions, briefs, words)[words != PAD], input_ids != PAD)
+        log_probs = spread(self.word_log_probs(scene, briefs, words)[words != PAD], input_ids != PAD)
 
         loss = None
         if labels is not None:
@@ -157,34 +169,34 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
             loss = (self.config.stop_loss_weight * stop_loss - log_probs[scored].sum()) / len(grid)  # Eq. 17
         return DHPVOutput(loss, log_probs, spread(plan.stop_logits, present), spread(plan.attention, present), present)
 
-    def estimate_values(
-        self,
-        region_features: Tensor,
-        region_mask: Tensor | None = None,
-        region_boxes: Tensor | None = None,
-        input_ids: Tensor | None = None,
-        labels: Tensor | None = None,
-        processor_fingerprint: Tensor | None = None,
-    ) -> ValueOutput:
+    def estimate_values(self, region_features: Tensor, region_mask: Tensor | None = None, **inputs: Any) -> ValueOutput:
         """Eq. 7-10 for one paragraph a photo. The arguments are those of `forward`."""
-        grid = _checked_grid(input_ids, len(region_features))
-        assert input_ids is not None
-        mean_features = masked_mean(*self.standardize(region_features, region_mask, processor_fingerprint))
-        word_values, sentence_values = self.require("value_network")(mean_features, grid)
-        return ValueOutput(spread(word_values[grid != PAD], input_ids != PAD), sentence_values, sentence_mask(grid))
+        network = self.require("value_network")
+        reading = self._read_inputs(region_features, region_mask, **inputs)
+        word_values, sentence_values = network(reading)
+        return ValueOutput(
+            word_values=spread(word_values[reading.grid != PAD], inputs["input_ids"] != PAD),
+            sentence_values=sentence_values,
+            sentence_mask=sentence_mask(reading.grid),
+            confidences=network.confidences(reading) if self.config.has_confidence else None,
+        )
 
-    def similarity(
+    def similarity(self, region_features: Tensor, region_mask: Tensor | None = None, **inputs: Any) -> Tensor:
+        """Eq. 15 for each sentence, (photos, sentences), zero past the last. The arguments are those of `forward`."""
+        return self.require("retrieval")(self._read_inputs(region_features, region_mask, **inputs))
+
+    @torch.no_grad()
+    def _read_inputs(
         self,
         region_features: Tensor,
-        region_mask: Tensor | None = None,
+        region_mask: Tensor | None,
         region_boxes: Tensor | None = None,
         input_ids: Tensor | None = None,
         labels: Tensor | None = None,
         processor_fingerprint: Tensor | None = None,
-    ) -> Tensor:
-        """Eq. 15 for each sentence, (photos, sentences), zero past the last. The arguments are those of `forward`."""
-        mean_features = masked_mean(*self.standardize(region_features, region_mask, processor_fingerprint))
-        return self.require("retrieval")(mean_features, _checked_grid(input_ids, len(region_features)))
+    ) -> Reading:
+        grid = _checked_grid(input_ids, len(region_features))
+        return self.read(self.see(region_features, region_mask, processor_fingerprint), grid)
 
     def require(self, network: str) -> Any:
         """The "value_network" or the "retrieval" model, which a checkpoint may leave out."""
@@ -193,10 +205,8 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
             raise ValueError(f"this checkpoint has no {network}: train one with --stages {stage}")
         return getattr(self, network)
 
-    def standardize(
-        self, features: Tensor, mask: Tensor | None = None, fingerprint: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Check the processor's output, and return the standardised features and their mask."""
+    def see(self, features: Tensor, mask: Tensor | None = None, fingerprint: Tensor | None = None) -> Scene:
+        """Check the processor's output, and show it to the Manager and the Worker."""
         expected = self.config.processor_fingerprint
         if fingerprint is not None and expected is not None and (fingerprint != expected).any():
             raise ValueError(
@@ -210,22 +220,40 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
         mask = features.new_ones(features.shape[:2], dtype=torch.bool) if mask is None else mask.bool()
         if not mask.any(1).all():
             raise ValueError("region_mask leaves a photo without any region")
-        return self.standardizer(features, mask), mask
+        return self.manager.see(self.standardizer(features, mask), mask, self.worker.see(features, mask))
 
-    def plan(self, regions: Regions, grid: Tensor) -> tuple[Plan, Briefs]:
+    def plan(self, scene: Scene, grid: Tensor, photos: Tensor | None = None) -> tuple[Plan, Briefs]:
         """The Manager's plan and the Worker's brief for every sentence of `grid`.
 
-        The grid holds the same number of paragraphs for each photo, one photo after the other.
+        `photos` (paragraphs,) must be sorted. By default, each photo in turn has the same number of paragraphs.
         """
         present = sentence_mask(grid)
-        photos = present.nonzero()[:, 0] // (len(grid) // len(regions.mask))
-        previous = self.worker.encode_sentences(functional.pad(grid, (0, 0, 1, -1))[present])
-        plan = self.manager(regions, photos, previous, present)
-        return plan, Briefs(plan.topics, photos, text_before(grid))
+        paragraphs = present.nonzero()[:, 0]
+        photos = (_in_turn(scene, grid) if photos is None else photos)[paragraphs]
+        previous = self.worker.encode_sentences(functional.pad(grid, (0, 0, 1, -1), value=PAD)[present])
+        plan = self.manager(scene, photos, previous, present)
+        return plan, Briefs(plan.topics, photos, text_before(grid), spread(plan.topics, present)[paragraphs])
 
-    def word_log_probs(self, regions: Regions, briefs: Briefs, words: Tensor) -> Tensor:
+    def word_log_probs(self, scene: Scene, briefs: Briefs, words: Tensor) -> Tensor:
         """The log-probability of each of `words` (sentences, longest); zero at padding."""
-        return spread(torch.cat([chosen for chosen, _ in self.worker(regions, briefs, words)]), words != PAD)
+        return spread(torch.cat([chosen for chosen, _ in self.worker(scene, briefs, words)]), words != PAD)
+
+    @torch.no_grad()
+    def read(self, scene: Scene, grid: Tensor, photos: Tensor | None = None) -> Reading:
+        """What the value networks need of `grid`, whose `photos` are as in `plan`."""
+        photos = _in_turn(scene, grid) if photos is None else photos
+        if not any(network is not None and network.cues for network in (self.value_network, self.retrieval)):
+            return Reading(grid, scene.mean_features[photos], None)
+        (_, briefs), words = self.plan(scene, grid, photos), grid[sentence_mask(grid)]
+        certainties = [torch.stack([own, every.amax(1)], dim=1) for own, every in self.worker(scene, briefs, words)]
+        # The state that has read a word is the one that chooses the next.
+        is_followed = functional.pad(words != PAD, (-1, 1))[words != PAD]
+        states = self.worker.states(scene, briefs, words)[torch.arange(len(is_followed)).to(words) + is_followed]
+        return Reading(grid, scene.mean_features[photos], torch.cat([states, torch.cat(certainties).to(states)], dim=1))
+
+
+def _in_turn(scene: Scene, grid: Tensor) -> Tensor:
+    return torch.arange(len(grid), device=grid.device) // (len(grid) // len(scene.mask))
 
 
 def _checked_grid(input_ids: Tensor | None, photos: int) -> Tensor:

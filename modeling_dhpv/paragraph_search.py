@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from .layers import fixed_weights
-from .manager import Manager, ManagerState, Plan, Regions
-from .sentence_search import Drafts, WordTables, best_of_each_photo, search_sentences, write_sentences
-from .token_layout import FULL_STOP, PAD, align_left, align_right, sentence_mask, to_grid
+from .manager import Manager, ManagerState, Plan, Scene
+from .sentence_search import Drafts, best_of_each_photo, search_sentences, write_sentences
+from .token_layout import FULL_STOP, PAD, align_left, align_right, keep, sentence_mask, to_grid
 from .word_rules import WordRules
 from .worker import Briefs, Worker
 
@@ -22,6 +23,7 @@ class Paragraphs(NamedTuple):
     places: Tensor  # each one's row in the output: (paragraphs,)
     history: Tensor  # aligned right: (paragraphs, length)
     previous: Tensor  # the encoding of the latest sentence: (paragraphs, embedding_size)
+    outlines: Tensor  # the topics so far: (paragraphs, most sentences, hidden_size)
     new_tokens: Tensor  # (paragraphs,)
     log_probs: Tensor  # kept by beam search only: (paragraphs,)
 
@@ -37,19 +39,17 @@ class ParagraphWriter:
         on_words: Called with the words of each step of greedy or sampled decoding.
     """
 
-    @torch.no_grad()
     def __init__(
         self,
         manager: Manager,
         worker: Worker,
-        regions: Regions,
+        scene: Scene,
         rules: WordRules,
         judge: Callable[[Tensor, Tensor], Tensor] | None = None,
         on_words: Callable[[Tensor], None] | None = None,
     ) -> None:
-        self.manager, self.worker, self.regions, self.rules = manager, worker, regions, rules
+        self.manager, self.worker, self.scene, self.rules = manager, worker, scene, rules
         self.options, self.judge, self.on_words = rules.options, judge, on_words
-        self.tables = WordTables(worker)
 
     def write(self, openings: Tensor | None = None) -> Tensor:
         """Flat ids (photos x num_return_sequences, length), after each photo's `openings` (photos, length)."""
@@ -60,12 +60,12 @@ class ParagraphWriter:
     def _write(self, openings: Tensor | None) -> Tensor:
         options = self.options
         copies = 1 if options.num_beams > 1 else options.num_return_sequences
-        photos = torch.arange(len(self.regions.mask), device=self.regions.mask.device).repeat_interleave(copies)
+        photos = torch.arange(len(self.scene.mask), device=self.scene.mask.device).repeat_interleave(copies)
         paragraphs, state = self._begin(photos, None if openings is None else openings.to(photos)[photos])
 
         finished = []
         while len(paragraphs.photos):
-            plan, state = self.manager.step(self.regions, paragraphs.photos, paragraphs.previous, state)
+            plan, state = self.manager.step(self.scene, paragraphs.photos, paragraphs.previous, state)
             parents, paragraphs = self._add_sentence(paragraphs, plan)
             ended = self._has_ended(paragraphs, plan.stop_logits[parents])
             finished.append(paragraphs.select(ended.nonzero()[:, 0]))
@@ -76,20 +76,25 @@ class ParagraphWriter:
     def _begin(self, photos: Tensor, openings: Tensor | None) -> tuple[Paragraphs, ManagerState]:
         """Let the Manager read the opening sentences."""
         history = photos.new_zeros(len(photos), 0) if openings is None else align_right(openings)
-        previous = self.worker.encode_sentences(photos.new_zeros(len(photos), 1))
+        previous = self.worker.encode_sentences(photos.new_full((len(photos), 1), PAD))
         state = self.manager.initial_state(len(photos))
+        outlines = state.manager.hidden[:, None, :][:, :0]
         for sentences in to_grid(history).unbind(1) if history.numel() else ():
             present = sentence_mask(sentences)[:, None]
-            _, after = self.manager.step(self.regions, photos, previous, state)
+            plan, after = self.manager.step(self.scene, photos, previous, state)
+            outlines = torch.cat([outlines, plan.topics[:, None].to(outlines)], dim=1)
             previous = self.worker.encode_sentences(sentences).where(present, previous)
             state = after.where(present, state)
         places = torch.arange(len(photos), device=photos.device)
         zeros = torch.zeros_like(photos)
-        return Paragraphs(photos, places, history, previous, zeros, zeros.float()), state
+        return Paragraphs(photos, places, history, previous, outlines, zeros, zeros.float()), state
 
     def _add_sentence(self, paragraphs: Paragraphs, plan: Plan) -> tuple[Tensor, Paragraphs]:
         """The longer paragraphs, and the row of `paragraphs` that each one continues."""
-        briefs = Briefs(plan.topics, paragraphs.photos, paragraphs.history)
+        outlines, counts = functional.pad(paragraphs.outlines, (0, 0, 0, 1)), (paragraphs.history == FULL_STOP).sum(1)
+        outlines[torch.arange(len(counts), device=counts.device), counts] = plan.topics.to(outlines)
+        paragraphs = paragraphs._replace(outlines=outlines)
+        briefs = Briefs(plan.topics, paragraphs.photos, paragraphs.history, outlines)
         drafts = self._drafts(briefs)
         parents, log_probs = drafts.briefs, paragraphs.log_probs
         if self.options.num_beams > 1:
@@ -108,7 +113,7 @@ class ParagraphWriter:
         )
 
     def _drafts(self, briefs: Briefs) -> Drafts:
-        return Drafts(self.tables, self.regions, briefs, self.rules)
+        return Drafts(self.worker, self.scene, briefs, self.rules)
 
     def _best_candidates(self, briefs: Briefs, sentences: Tensor) -> Tensor:
         """Sample rivals to `sentences`, and keep those that leave the paragraphs with the highest value."""
@@ -138,17 +143,17 @@ class ParagraphWriter:
 
     def _collect(self, finished: list[Paragraphs]) -> Tensor:
         options = self.options
-        ids = align_left(pad_sequence([row for part in finished for row in part.history], batch_first=True))
+        ids = align_left(pad_sequence([row for part in finished for row in part.history], True, PAD))
         places = torch.cat([part.places for part in finished])
         new_tokens = torch.cat([part.new_tokens for part in finished])
         if options.max_new_tokens:
             limits = (ids != PAD).sum(1) - new_tokens + options.max_new_tokens
-            ids = ids * (torch.arange(ids.shape[1], device=ids.device) < limits[:, None])
+            ids = keep(ids, torch.arange(ids.shape[1], device=ids.device) < limits[:, None])
         if options.num_beams == 1:
             return align_left(ids[places.argsort()])
 
         ranking = torch.cat([part.log_probs for part in finished]) / new_tokens**options.length_penalty
         best = best_of_each_photo(ranking, places, options.num_return_sequences)
-        if len(best) < len(self.regions.mask) * options.num_return_sequences:
+        if len(best) < len(self.scene.mask) * options.num_return_sequences:
             raise ValueError(f"fewer than num_return_sequences={options.num_return_sequences} paragraphs are possible")
         return align_left(ids[best])

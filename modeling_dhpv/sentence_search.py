@@ -6,58 +6,33 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .manager import Regions
-from .recurrence import LSTMState
+from .manager import Scene
 from .token_layout import FULL_STOP, PAD, START, rank_in_group
 from .word_rules import WordRules
 from .worker import Briefs, Prefixes, Worker
 
 
-class WordTables:
-    """What the Worker derives from a word alone, kept for as long as its weights stay the same."""
-
-    def __init__(self, worker: Worker) -> None:
-        self.worker, self.coverage = worker, worker.coverage_table()
-        self._gates = worker.embedding.weight.new_empty(worker.output.out_features, 4 * worker.lstm.size)
-        self._known: set[int] = set()
-
-    def gates(self, words: Tensor) -> Tensor:
-        """`Worker.word_gates`, computed only for the words that come up, and once for each."""
-        if new := set(words.tolist()) - self._known:
-            self._known |= new
-            new_words = words.new_tensor(sorted(new))
-            self._gates.index_copy_(0, new_words, self.worker.word_gates(new_words).to(self._gates.dtype))
-        return self._gates.index_select(0, words)
-
-
 class Drafts:
     """Unfinished sentences, all of one length. At first there is an empty one for each brief."""
 
-    def __init__(self, tables: WordTables, regions: Regions, briefs: Briefs, rules: WordRules) -> None:
-        self.tables, self.worker, self.regions, self.rules = tables, tables.worker, regions, rules
-        self.max_length = rules.options.max_sentence_words + 1
-        self.topic_gates = self.worker.topic_gates(briefs.topics)
+    def __init__(self, worker: Worker, scene: Scene, briefs: Briefs, rules: WordRules) -> None:
+        self.decoder, self.rules, self.max_length = worker.begin(scene, briefs), rules, rules.max_tokens + 1
         self.photos = briefs.photos
         self.briefs = torch.arange(len(briefs.photos), device=briefs.photos.device)
         self.history = briefs.before
         self.last_words = torch.full_like(self.briefs, START)
-        self.state: LSTMState | None = None
         self.length = 0
 
     def next_logits(self) -> Tensor:
         """Eq. 5 and 6 for the next word of each draft: (drafts, vocabulary)."""
-        gates = self.tables.gates(self.last_words).add_(self.topic_gates.index_select(0, self.briefs))
-        self.state = self.worker.lstm.step(gates, self.state)
-        readout = self.worker.read(self.state.hidden, self.regions, self.photos.index_select(0, self.briefs))
         prefixes = Prefixes(self.history, torch.full_like(self.briefs, self.length))
-        return self.rules(self.worker.logits(readout, prefixes, self.tables.coverage), prefixes)
+        return self.rules(self.decoder.step(self.last_words, self.briefs, prefixes), prefixes)
 
     def extend(self, parents: Tensor | None, words: Tensor) -> None:
         """Replace the drafts by `parents`, or keep them all, each one word longer. Their photos must stay sorted."""
-        assert self.state is not None
         if parents is not None:
             self.briefs, self.history = self.briefs.index_select(0, parents), self.history.index_select(0, parents)
-            self.state = self.state.select(parents)
+            self.decoder.select(parents)
         self.history, self.last_words = torch.cat([self.history, words[:, None]], dim=1), words
         self.length += 1
 
@@ -85,7 +60,7 @@ def write_sentences(
         The words, (sentences, max_length).
     """
     nodes = drafts.briefs if briefs is None else briefs
-    sentences = nodes.new_zeros(len(nodes), drafts.max_length) if given is None else given.clone()
+    sentences = nodes.new_full((len(nodes), drafts.max_length), PAD) if given is None else given.clone()
     rows = torch.arange(len(nodes), device=nodes.device)
     for column in sentences.unbind(1):
         logits = drafts.next_logits()
@@ -134,14 +109,15 @@ def search_sentences(drafts: Drafts, log_probs: Tensor, lengths: Tensor) -> tupl
     """
     options = drafts.rules.options
     briefs = drafts.briefs
-    sentences = briefs.new_zeros(len(briefs), drafts.max_length)
+    sentences = briefs.new_full((len(briefs), drafts.max_length), PAD)
     closed = torch.zeros_like(briefs, dtype=torch.bool)
     for position in range(drafts.max_length):
         logits = drafts.next_logits()
         gains, words = logits.log_softmax(1).topk(min(options.num_beams, logits.shape[1]))
         open_beams, waiting = (~closed).nonzero()[:, 0], closed.nonzero()[:, 0]
         parents = torch.cat([open_beams.repeat_interleave(words.shape[1]), waiting])
-        gains, words = (functional.pad(field.flatten(), (0, len(waiting))) for field in (gains, words))
+        gains = functional.pad(gains.flatten(), (0, len(waiting)))
+        words = functional.pad(words.flatten(), (0, len(waiting)), value=PAD)
         log_probs, lengths = log_probs[parents] + gains, lengths[parents] + (words != PAD)
 
         ranking = log_probs / lengths**options.length_penalty

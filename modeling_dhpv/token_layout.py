@@ -7,7 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-PAD, START, UNKNOWN, FULL_STOP = range(4)
+RESERVED = 4
+PAD, START, UNKNOWN, FULL_STOP = range(RESERVED)
+
+
+def keep(ids: Tensor, mask: Tensor) -> Tensor:
+    """`ids` with padding wherever `mask` is off."""
+    return ids.where(mask, PAD)
 
 
 def align_left(ids: Tensor) -> Tensor:
@@ -30,7 +36,7 @@ def to_grid(ids: Tensor) -> Tensor:
     present = ids != PAD
     sentence = (opens.cumsum(1) - 1)[present]
     word = (columns - (columns * opens).cummax(1).values)[present]
-    grid = ids.new_zeros(len(ids), int(sentence.max()) + 1, int(word.max()) + 1)
+    grid = ids.new_full((len(ids), int(sentence.max()) + 1, int(word.max()) + 1), PAD)
     grid[present.nonzero()[:, 0], sentence, word] = ids[present]
     return grid
 
@@ -60,7 +66,7 @@ def _other_sentences(grid: Tensor, side: int) -> Tensor:
     ids = align_left(grid.flatten(1))
     ends = ids == FULL_STOP
     position_of_token = ends.cumsum(1) - ends.long()
-    return ids[paragraphs] * ((position_of_token[paragraphs] - positions[:, None]).sign() == side)
+    return keep(ids[paragraphs], (position_of_token[paragraphs] - positions[:, None]).sign() == side)
 
 
 def in_current_sentence(history: Tensor, lengths: Tensor) -> Tensor:

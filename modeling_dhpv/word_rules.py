@@ -9,23 +9,23 @@ from transformers import (
     TopPLogitsWarper,
 )
 
-from .configuration_dhpv import DHPVConfig
 from .generation_options import GenerationOptions
-from .token_layout import FULL_STOP, PAD, START, UNKNOWN, in_current_sentence
-from .worker import Prefixes
+from .token_layout import FULL_STOP, START, UNKNOWN, align_right, in_current_sentence, keep
+from .worker import Lexicon, Prefixes
 
 
 class WordRules:
-    def __init__(self, config: DHPVConfig, options: GenerationOptions, device: torch.device) -> None:
-        self.options = options
-        self.not_words = torch.tensor(sorted({PAD, FULL_STOP, *config.punctuation_ids}), device=device)
+    def __init__(self, lexicon: Lexicon, options: GenerationOptions) -> None:
+        self.lexicon, self.options, device = lexicon, options, lexicon.starts_word.device
+        self.has_subwords = lexicon.tokens_per_word > 1
+        self.max_tokens = options.max_sentence_words * lexicon.tokens_per_word
+        self.unwritten = lexicon.unwritten.nonzero()[:, 0]
+        self.not_openers = (~lexicon.starts_word).nonzero()[:, 0]
         # What an earlier use adds to a logit: a trigram's by the word's place in its sentence, a word's by the word.
-        self.trigram_shifts = torch.full(
-            (options.max_sentence_words + 1, 1), -float(options.trigram_penalty), device=device
-        )
+        self.trigram_shifts = torch.full((self.max_tokens + 1, 1), -float(options.trigram_penalty), device=device)
         if options.opening_trigram_penalty is not None:
             self.trigram_shifts[:3] = -options.opening_trigram_penalty
-        self.repeat_shifts = torch.full((config.vocab_size,), -float(options.repeat_penalty), device=device)
+        self.repeat_shifts = torch.full(lexicon.starts_word.shape, -float(options.repeat_penalty), device=device)
         self.repeat_shifts[list(options.repeatable_ids)] = 0
 
         self.constraints = list(options.logits_processor)
@@ -40,7 +40,7 @@ class WordRules:
             self.warpers.append(TopPLogitsWarper(options.top_p))
 
     def count_words(self, ids: Tensor) -> Tensor:
-        return torch.isin(ids, self.not_words, invert=True).sum(-1)
+        return self.lexicon.starts_word[ids].sum(-1)
 
     def __call__(self, logits: Tensor, prefixes: Prefixes) -> Tensor:
         """Apply the options to `logits` (rows, vocabulary), which may be overwritten."""
@@ -51,6 +51,8 @@ class WordRules:
             history = torch.nn.functional.pad(prefixes.history, (1, 0), value=START)
             for constrain in self.constraints:
                 logits = constrain(history, logits)
+        if self.has_subwords:
+            self._close_after_last_word(logits, prefixes)
         self._keep_sentences_whole(logits.detach(), prefixes.lengths)
         if self.constraints and logits.amax(1).isinf().any():
             raise ValueError("bad_words_ids, no_repeat_ngram_size or logits_processor leave no word to write")
@@ -61,20 +63,36 @@ class WordRules:
         return logits
 
     def _penalise_repeats(self, logits: Tensor, prefixes: Prefixes) -> None:
+        if self.has_subwords:  # a word stands for itself by its first piece, and is never stopped halfway
+            whole = ~self.lexicon.continues_word[prefixes.history]
+            lengths = (whole & in_current_sentence(*prefixes)).sum(1)
+            prefixes = Prefixes(align_right(keep(prefixes.history, whole)), lengths)
         history = prefixes.history
         if (self.options.trigram_penalty or self.options.opening_trigram_penalty) and history.shape[1] > 2:
             repeats = (history[:, :-2] == history[:, -2:-1]) & (history[:, 1:-1] == history[:, -1:])
             logits.scatter_add_(1, history[:, 2:], repeats * self.trigram_shifts.index_select(0, prefixes.lengths))
         if self.options.repeat_penalty:
-            logits.scatter_add_(1, history, self.repeat_shifts.take(history) * in_current_sentence(*prefixes))
+            logits.scatter_add_(1, history, self.repeat_shifts[history] * in_current_sentence(*prefixes))
+
+    def _close_after_last_word(self, logits: Tensor, prefixes: Prefixes) -> None:
+        """At the limit, a word may still be finished, and the chance of starting another goes to the full stop."""
+        words = self.count_words(keep(prefixes.history, in_current_sentence(*prefixes)))
+        full = (words >= self.options.max_sentence_words).nonzero()[:, 0]
+        if len(full):
+            rows, starts = logits[full], self.lexicon.starts_word
+            closed = rows.masked_fill(starts, -torch.inf)
+            closed[:, FULL_STOP] = torch.cat([rows[:, starts], rows[:, FULL_STOP, None]], dim=1).logsumexp(1)
+            logits[full] = closed
 
     def _keep_sentences_whole(self, logits: Tensor, lengths: Tensor) -> None:
         """No special token, a word first, and a full stop at the limit."""
         logits[:, : UNKNOWN + 1] = -torch.inf
+        if self.has_subwords:
+            logits.index_fill_(1, self.unwritten, -torch.inf)
         opening = (lengths == 0).nonzero()
         if len(opening):
-            logits[opening, self.not_words] = -torch.inf
-        closing = (lengths == self.options.max_sentence_words).nonzero()[:, 0]
+            logits[opening, self.not_openers] = -torch.inf
+        closing = (lengths == self.max_tokens).nonzero()[:, 0]
         if len(closing):
             logits[closing] = -torch.inf
             logits[closing, FULL_STOP] = 0

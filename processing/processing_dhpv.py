@@ -7,17 +7,19 @@ from functools import cached_property
 from typing import Any, Self
 
 import torch
-from transformers import BatchFeature, PreTrainedTokenizerFast, ProcessorMixin
+from transformers import AutoTokenizer, BatchFeature, PreTrainedTokenizerFast, ProcessorMixin
 from transformers.utils import to_py_obj
 
-from .regions import RegionEncoder
-from .text import is_word, join_tokens, split_sentences
+from .regions import TOKENS, RegionEncoder
+from .regions_tokens import read_token_config
+from .text import is_word
+from .text_subwords import SubwordVocabulary
 from .text_vocabulary import (
     BOS_ID,
     FULL_STOP_ID,
     PAD_ID,
     RESERVED_TOKENS,
-    UNKNOWN_ID,
+    WordVocabulary,
     build_tokenizer,
     frequent_tokens,
 )
@@ -29,9 +31,10 @@ class DHPVProcessor(ProcessorMixin):
     """Prepares photos and text for `DHPVModel`, and reads what it writes.
 
     Args:
-        tokenizer: the lower-case vocabulary.
+        tokenizer: the lower-case vocabulary, or the tokenizer of a pretrained Worker's base.
         region_settings: the arguments of the `RegionEncoder`, or None for a model trained on imported features.
         spellings: the words that keep capitals inside a sentence, such as "I", "TV" and "London".
+        subwords: whether the tokenizer is a base's.
     """
 
     def __init__(
@@ -39,10 +42,12 @@ class DHPVProcessor(ProcessorMixin):
         tokenizer: PreTrainedTokenizerFast,
         region_settings: dict[str, Any] | None = None,
         spellings: Sequence[str] = (),
+        subwords: bool = False,
     ) -> None:
         super().__init__(tokenizer)
         self.region_settings = region_settings
         self.spellings = list(spellings)
+        self.subwords = subwords
 
     @classmethod
     def from_paragraphs(
@@ -62,31 +67,42 @@ class DHPVProcessor(ProcessorMixin):
 
     def with_words_from(self, paragraphs: Iterable[str], min_count: int = 5) -> Self:
         """A processor that also knows the frequent words of `paragraphs`. Every old id keeps its meaning."""
-        new_tokens = [token for token in frequent_tokens(paragraphs, min_count) if token.lower() not in self._ids]
+        if isinstance(vocabulary := self.vocabulary, SubwordVocabulary):
+            return self
+        new_tokens = [token for token in frequent_tokens(paragraphs, min_count) if token.lower() not in vocabulary.ids]
         return self._from_tokens([*self.tokens, *new_tokens], self.region_settings)
 
     @classmethod
     def _from_tokens(cls, tokens: list[str], region_settings: dict[str, Any] | None) -> Self:
         return cls(build_tokenizer(tokens), region_settings, [token for token in tokens if token != token.lower()])
 
-    @cached_property
-    def _ids(self) -> dict[str, int]:
-        return self.tokenizer.get_vocab()
+    @classmethod
+    def from_worker_model(cls, name: str, revision: str | None = None) -> Self:
+        """The subwords and image tokens of a pretrained image-text model."""
+        settings = RegionEncoder(name, revision, TOKENS).settings
+        read_token_config(settings["encoder"], settings["revision"])
+        base = AutoTokenizer.from_pretrained(name, revision=settings["revision"], trust_remote_code=False)
+        return cls(PreTrainedTokenizerFast(tokenizer_object=base.backend_tokenizer), settings, subwords=True)
 
     @cached_property
+    def vocabulary(self) -> WordVocabulary | SubwordVocabulary:
+        return SubwordVocabulary(self.tokenizer) if self.subwords else WordVocabulary(self.tokenizer, self.spellings)
+
+    @property
     def tokens(self) -> list[str]:
         """Each id's token, spelt as inside a sentence."""
-        spellings = {spelling.lower(): spelling for spelling in self.spellings}
-        return [spellings.get(token, token) for token in sorted(self._ids, key=self._ids.__getitem__)]
+        return self.vocabulary.tokens
 
     @property
     def punctuation_ids(self) -> list[int]:
-        """The tokens that are no word and cannot open a sentence: the full stop, other marks and the possessive."""
-        return [index for index, token in enumerate(self.tokens) if index >= FULL_STOP_ID and not is_word(token)]
+        """The tokens that start no word and cannot open a sentence: marks, the possessive and any later subwords."""
+        return [
+            index for index, starts in enumerate(self.vocabulary.starts_word) if index >= FULL_STOP_ID and not starts
+        ]
 
     @cached_property
     def _vocabulary_digest(self) -> str:
-        return hashlib.sha256(json.dumps(self._ids, sort_keys=True).encode()).hexdigest()
+        return hashlib.sha256(json.dumps(self.tokenizer.get_vocab(), sort_keys=True).encode()).hexdigest()
 
     @property
     def fingerprint(self) -> int:
@@ -106,13 +122,7 @@ class DHPVProcessor(ProcessorMixin):
 
     def encode_sentences(self, paragraphs: Iterable[str]) -> list[list[list[int]]]:
         """The ids of each sentence of each paragraph. Every sentence ends with the full stop's id."""
-        return [
-            [
-                [*(self._ids.get(token.lower(), UNKNOWN_ID) for token in sentence), FULL_STOP_ID]
-                for sentence in split_sentences(paragraph)
-            ]
-            for paragraph in paragraphs
-        ]
+        return [self.vocabulary.encode(paragraph) for paragraph in paragraphs]
 
     def __call__(  # type: ignore[override]
         self,
@@ -171,7 +181,7 @@ class DHPVProcessor(ProcessorMixin):
         ids = [index for index in to_py_obj(token_ids) if index not in skipped]
         if not all(0 <= index < len(self.tokens) for index in ids):
             raise ValueError(f"These ids are not from this processor's vocabulary of {len(self.tokens)} tokens.")
-        return join_tokens(self.tokens[index] for index in ids)
+        return self.vocabulary.decode(ids)
 
     def batch_decode(self, sequences: Any, skip_special_tokens: bool = True, **kwargs: Any) -> list[str]:  # type: ignore[override]
         """Each row of ids as a paragraph."""

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,8 +23,8 @@ from transformers.utils import logging as transformers_logging
 from .regions_pooling import box_means
 
 TYPICAL_PATCHES = 196
-# The packed product has been run only on x86.
-CAN_PACK = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+# The installed package puts a function here that prepares a fast product from a weight, a bias and a number of rows.
+make_product: Callable[[Tensor, Tensor | None, int], Callable[[Tensor], Tensor]] | None = None
 
 
 def pin_revision(name: str, revision: str | None) -> str:
@@ -125,10 +125,11 @@ class PackedLinear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         self.weight, self.bias = linear.weight, linear.bias
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), TYPICAL_PATCHES)
+        assert make_product is not None
+        self.product = make_product(linear.weight, linear.bias, TYPICAL_PATCHES)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(hidden, self.packed, self.bias, "none", [], "")
+        return self.product(hidden)
 
 
 class GridEncoder(nn.Module):
@@ -151,7 +152,7 @@ class GridEncoder(nn.Module):
         for path, module in list(self.network.named_modules()):
             if isinstance(module, GELUTanh):
                 self.network.set_submodule(path, SigmoidGELU())
-            elif type(module) is nn.Linear and CAN_PACK:
+            elif type(module) is nn.Linear and make_product:
                 self.network.set_submodule(path, PackedLinear(module))
 
     def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:

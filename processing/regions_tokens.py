@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AutoConfig, AutoModelForImageTextToText
 
-from .regions_networks import InputFormat, load_pretrained, quiet_transformers
+from .regions_networks import InputFormat, load_pretrained, quiet_transformers, read_config
 
 # Whether each kind of model takes a photo as a stack of tiles. We give it one tile, the whole photo.
 TAKES_TILES = {"idefics3": True, "smolvlm": True, "llava": False}
@@ -31,17 +31,20 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
+def read_token_config(name: str, revision: str) -> Any:
+    """The config of an image-text model of a kind that we support."""
+    if (kind := read_config(name, revision).get("model_type")) not in TAKES_TILES:
+        raise ValueError(f"{name}: the model type {kind!r} is not supported; these are: {', '.join(TAKES_TILES)}")
+    with quiet_transformers():
+        return AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+
+
 class TokenEncoder(nn.Module):
     """The vision tower and connector of an image-text model: a region is one of the vectors that its decoder reads."""
 
     def __init__(self, name: str, revision: str, device: torch.device) -> None:
         super().__init__()
-        with quiet_transformers():
-            config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
-        if config.model_type not in TAKES_TILES:
-            raise ValueError(
-                f"{name}: the model type {config.model_type!r} is not supported; these are: {', '.join(TAKES_TILES)}"
-            )
+        config = read_token_config(name, revision)
         config.text_config.num_hidden_layers = 0
         # The models were trained in bfloat16, so float32 would only be slower.
         dtype = torch.bfloat16 if config.dtype == torch.bfloat16 and has_fast_bfloat16(device) else torch.float32

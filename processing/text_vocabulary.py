@@ -1,16 +1,37 @@
-"""Learning a lower-case vocabulary, with each word's usual spelling, and the tokenizer that stores it."""
+"""The LSTM Worker's vocabulary: lower-case words with their usual spellings, learned from text."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from .text import FULL_STOP, REPLACEMENTS, TOKEN_PATTERN, UNKNOWN, is_word, split_sentences
+from .text import FULL_STOP, REPLACEMENTS, TOKEN_PATTERN, UNKNOWN, is_word, join_tokens, split_sentences
 
 PAD, BOS = "<pad>", "<bos>"
 RESERVED_TOKENS = (PAD, BOS, UNKNOWN, FULL_STOP)
 PAD_ID, BOS_ID, UNKNOWN_ID, FULL_STOP_ID = range(len(RESERVED_TOKENS))
+
+
+class WordVocabulary:
+    def __init__(self, tokenizer: PreTrainedTokenizerFast, spellings: Sequence[str]) -> None:
+        self.ids = tokenizer.get_vocab()
+        spelt = {spelling.lower(): spelling for spelling in spellings}
+        self.tokens = [spelt.get(token, token) for token in sorted(self.ids, key=self.ids.__getitem__)]
+        self.starts_word = [is_word(token) for token in self.tokens]
+
+    def encode(self, paragraph: str) -> list[list[int]]:
+        return [
+            [*(self.ids.get(token.lower(), UNKNOWN_ID) for token in sentence), FULL_STOP_ID]
+            for sentence in split_sentences(paragraph)
+        ]
+
+    def first_words(self, ids: list[int], count: int) -> list[int]:
+        """Marks count too, as they do when the LSTM writes."""
+        return ids[:count]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return join_tokens(self.tokens[index] for index in ids)
 
 
 def frequent_tokens(paragraphs: Iterable[str], min_count: int) -> list[str]:

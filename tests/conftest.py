@@ -105,3 +105,82 @@ def tiny_checkpoint(tmp_path_factory, tiny_encoder, tiny_model):
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
+
+
+CHAT = (
+    "{% for message in messages %}User:{% for part in message['content'] %}"
+    "{{ '<image>' if part['type'] == 'image' else part['text'] }}{% endfor %}\n{% endfor %}"
+    "{% if add_generation_prompt %}Assistant:{% endif %}"
+)
+
+
+@pytest.fixture(scope="session")
+def tiny_bases(tmp_path_factory):
+    """The folders of a random SmolVLM and a random LLaVA, each with four image tokens of 16 numbers."""
+    import torch
+    import transformers as hf
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+    def tokenizer(is_llava):
+        backend = Tokenizer(models.BPE())
+        backend.pre_tokenizer = pre_tokenizers.Metaspace() if is_llava else pre_tokenizers.ByteLevel(False)
+        backend.decoder = decoders.Metaspace() if is_llava else decoders.ByteLevel()
+        alphabet = [*map(chr, range(33, 127)), "\n"] if is_llava else pre_tokenizers.ByteLevel.alphabet()
+        trainer = trainers.BpeTrainer(
+            vocab_size=len(alphabet) + 45,
+            initial_alphabet=alphabet,
+            special_tokens=["<pad>", "<image>"],
+            show_progress=False,
+        )
+        backend.train_from_iterator([text.replace(".", "") + " so Yes No" for text in PARAGRAPHS.values()], trainer)
+        return hf.PreTrainedTokenizerFast(tokenizer_object=backend, pad_token="<pad>")
+
+    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 4}
+    vision = sizes | {"num_hidden_layers": 2, "image_size": 32, "initializer_range": 0.3}
+    square = {"longest_edge": 32}
+    smolvlm = hf.Idefics3Processor(
+        hf.Idefics3ImageProcessorPil(size=square, max_image_size=square), tokenizer(False), 4, chat_template=CHAT
+    )
+    llava = hf.LlavaProcessor(
+        hf.CLIPImageProcessorPil(size={"shortest_edge": 32}, crop_size=32),
+        tokenizer(True),
+        patch_size=16,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+        chat_template=CHAT,
+    )
+    folders = {}
+    for name, processor, config_class, options in [
+        ("smolvlm", smolvlm, hf.Idefics3Config, {"vision_config": vision | {"patch_size": 8}, "pad_token_id": 0}),
+        ("llava", llava, hf.LlavaConfig, {"vision_config": vision | {"patch_size": 16}}),
+    ]:
+        text = sizes | {"num_hidden_layers": 3, "num_key_value_heads": 2, "initializer_range": 0.3}
+        text |= {"model_type": "llama", "vocab_size": len(processor.tokenizer)}
+        torch.manual_seed(0)
+        config = config_class(text_config=text, image_token_id=1, **options)
+        folders[name] = tmp_path_factory.mktemp(name)
+        hf.AutoModelForImageTextToText.from_config(config).save_pretrained(folders[name])
+        processor.save_pretrained(folders[name])
+    return folders
+
+
+@pytest.fixture(scope="session")
+def tiny_pretrained(tiny_bases):
+    """Builds a model on a tiny base, and its processor. Unless `untrained`, every weight matters."""
+    import torch
+
+    from dhpv import DHPVProcessor
+    from dhpv.train.recipe_files import load_recipe
+    from dhpv.train.run.models import rebuilt, untrained_model
+
+    def build(base="smolvlm", untrained=False, **changes):
+        torch.manual_seed(0)
+        processor = DHPVProcessor.from_worker_model(str(tiny_bases[base]))
+        settings = load_recipe("small", {"model.hidden_size": 8, "model.attention_size": 5, "model.lora_rank": 2})
+        model = rebuilt(untrained_model(settings.model, processor, 16), value_size=7, **changes)
+        with torch.no_grad():
+            for parameter in () if untrained else model.parameters():
+                parameter.add_(torch.randn_like(parameter), alpha=0.2)
+        return model.eval(), processor
+
+    return build

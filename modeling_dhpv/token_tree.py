@@ -1,0 +1,108 @@
+"""A causal decoder's keys and values, kept as one tree of tokens for each photo.
+
+Texts that start alike share their nodes. So the photo and the earlier sentences are computed and stored once for all
+beams, rewrites and rollouts, and teacher forcing spends nothing on padding.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .base_decoder import BaseDecoder, Projections
+
+SPARE_SLOTS = 48
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """A token that has been read."""
+
+    photo: int
+    slot: int = -1  # among its photo's keys
+    position: int = -1
+    visible: int = 0  # a bit for its own slot and for each of its ancestors'
+    children: dict[int, "Node"] = field(default_factory=dict)
+
+
+class TokenTree:
+    """Starts with each photo's `prompts` (photos, length, size), which end at the nodes in `roots`."""
+
+    def __init__(self, base: BaseDecoder, projections: Projections, prompts: Tensor) -> None:
+        self.base, self.projections, self.device = base, projections, prompts.device
+        self.counts = [0] * len(prompts)
+        self.stored: dict[object, Tensor] = {}
+        self.watch: Callable[[int, Tensor], None] | None = None  # gets each layer's attention, (nodes, slots)
+        self.unread: list[Node] = []
+        self.roots = [Node(photo) for photo in range(len(prompts))]
+        for photo in range(len(prompts)):
+            for _ in range(prompts.shape[1]):
+                self.roots[photo] = self.child(self.roots[photo], -1)
+        self.read(prompts.flatten(0, 1))
+
+    def child(self, parent: Node, token: int) -> Node:
+        """The node of `token` after `parent`. A new one joins `unread`."""
+        if token not in parent.children:
+            slot = self.counts[parent.photo]
+            self.counts[parent.photo] += 1
+            parent.children[token] = Node(parent.photo, slot, parent.position + 1, parent.visible | 1 << slot)
+            self.unread.append(parent.children[token])
+        return parent.children[token]
+
+    def states(self, nodes: Sequence[Node]) -> Tensor:
+        """The decoder's states after each of `nodes`."""
+        photos, slots = torch.tensor([(node.photo, node.slot) for node in nodes], device=self.device).unbind(1)
+        return self.stored["states"][photos, 0, slots]
+
+    def read(self, embeddings: Tensor) -> None:
+        """Run the decoder once on all `unread` nodes, whose inputs are `embeddings` (nodes, size)."""
+        nodes, self.unread = self.unread, []
+        count, width = len(self.counts), max(self.counts)
+        first_slots = {node.photo: node.slot for node in reversed(nodes)}
+        places = [(node.photo, node.slot, node.slot - first_slots[node.photo], node.position) for node in nodes]
+        depth = 1 + max(place[2] for place in places)
+        photos, slots, ranks, positions = torch.tensor(places, device=self.device).unbind(1)
+        mask = self._mask(nodes, places, depth, width)
+
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            keys = self._store(("keys", layer), keys, photos, slots, width)
+            values = self._store(("values", layer), values, photos, slots, width)
+            # The query heads that share a key head go as further rows, so that no key is repeated.
+            queries = queries.unflatten(1, (keys.shape[1], -1)) * keys.shape[3] ** -0.5
+            stacked = queries.new_zeros(count, keys.shape[1], depth, *queries.shape[2:])
+            stacked[photos, :, ranks] = queries
+            # On a CPU in bfloat16, these plain products take half the time of torch's fused attention.
+            weights = (stacked.flatten(2, 3) @ keys.mT).add_(mask).softmax(3).to(values.dtype)
+            if self.watch:
+                self.watch(layer, weights.unflatten(2, (depth, -1))[photos, :, ranks].mean((1, 2)))
+            mixed = weights @ values
+            return mixed.unflatten(2, (depth, -1))[photos, :, ranks].flatten(1)
+
+        with torch.inference_mode(not torch.is_grad_enabled()):
+            states = self.base.run(embeddings, positions, self.projections, attend)
+            self._store("states", states[:, None], photos, slots, width)
+
+    def _mask(self, nodes: list[Node], places: list[tuple[int, int, int, int]], depth: int, width: int) -> Tensor:
+        """Additive, (photos, 1, depth x query heads a key head, width). A row of padding sees the first slot."""
+        bits = np.ones((len(self.counts), depth, -(-width // 8)), np.uint8)
+        packed = b"".join(node.visible.to_bytes(bits.shape[2], "little") for node in nodes)
+        photos, _, ranks, _ = zip(*places, strict=True)
+        bits[photos, ranks] = np.frombuffer(packed, np.uint8).reshape(len(nodes), -1)
+        hidden = torch.from_numpy(np.unpackbits(~bits, axis=2, count=width, bitorder="little")).to(self.device).bool()
+        mask = torch.zeros_like(hidden, dtype=self.base.dtype).masked_fill_(hidden, -torch.inf)
+        return mask.repeat_interleave(self.base.heads_per_key, dim=1)[:, None]
+
+    def _store(self, name: object, rows: Tensor, photos: Tensor, slots: Tensor, width: int) -> Tensor:
+        """Put `rows` (nodes, heads, size) in their slots, and return all slots: (photos, heads, width, size)."""
+        if name not in self.stored:
+            self.stored[name] = rows.new_zeros(len(self.counts), rows.shape[1], 0, rows.shape[2])
+        lacking = width - self.stored[name].shape[2]
+        # With gradients, every pass needs a tensor of its own, since the earlier ones are saved for backward.
+        if lacking > 0 or torch.is_grad_enabled():
+            spare = 0 if torch.is_grad_enabled() else max(SPARE_SLOTS, width // 4)
+            self.stored[name] = functional.pad(self.stored[name], (0, 0, 0, lacking + spare))
+        self.stored[name][photos, :, slots] = rows
+        return self.stored[name][:, :, :width]
