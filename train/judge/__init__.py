@@ -1,0 +1,1 @@
+"""Tuning and calibrating the default judge."""

@@ -1,0 +1,65 @@
+"""Tune the default judge on a dataset's training split, and calibrate it on labelled sentences about other photos."""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from datasets import Dataset
+from torch import Tensor
+
+from dhpv.processing.feature_cache import DatasetPhotos, region_features
+from dhpv.processing.regions import TOKENS, RegionEncoder
+from dhpv.processing.sources.atomic import write_atomically
+from dhpv.processing.sources.file_contents import parse_json_lines
+from dhpv.processing.sources.paragraphs import load_paragraphs
+from dhpv.scoring.claims import claims
+from dhpv.scoring.judge import DEFAULT_JUDGE, DEFAULT_REVISION, Judge
+from dhpv.train.run.cpu_setup import keep_freed_memory
+
+from .calibration import area_under_curve, calibrate
+from .tuning import tune
+
+ENCODER = RegionEncoder(DEFAULT_JUDGE, DEFAULT_REVISION, TOKENS)
+
+
+@torch.no_grad()
+def labelled_logits(judge: Judge, validation: Dataset, labels: Path) -> tuple[Tensor, Tensor]:
+    """The judge's logit for each sentence whose label is T, R or F, and whether that label is not F."""
+    photos: dict[str, dict[str, list[dict[str, str]]]] = defaultdict(lambda: defaultdict(list))
+    for _, row in sorted(parse_json_lines(labels), key=lambda pair: pair[1]["position"]):
+        photos[str(row["image_id"])][row["system"]].append(row)
+    labelled = validation.select([row for row, image_id in enumerate(validation["image_id"]) if image_id in photos])
+    tokens, logits, marks = region_features(labelled, ENCODER), [], []
+    for position, row in enumerate(tokens.rows):
+        paragraphs = photos[labelled["image_id"][row]].values()
+        texts = [claim for sentences in paragraphs for claim in claims([sentence["text"] for sentence in sentences])]
+        logits.append(judge.logits(tokens.batch([position])["region_features"][0], texts))
+        marks += [sentence["label"] for sentences in paragraphs for sentence in sentences]
+    settled = torch.tensor([mark != "U" for mark in marks])
+    return torch.cat(logits).cpu()[settled], torch.tensor([mark != "F" for mark in marks])[settled]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m dhpv.train.judge", description=__doc__)
+    parser.add_argument("--data", required=True, metavar="SOURCE")
+    parser.add_argument(
+        "--labels", required=True, type=Path, help="JSON Lines: image_id, system, position, text, label"
+    )
+    parser.add_argument("--output", required=True, type=Path, help="the package reads scoring/judge.safetensors")
+    parser.add_argument("--photos", type=int, default=1200, help="training photos (default: %(default)s)")
+    arguments = parser.parse_args()
+
+    keep_freed_memory()
+    dataset = load_paragraphs(arguments.data)
+    train = dataset["train"].select(DatasetPhotos(dataset["train"]).rows[: arguments.photos])
+    judge = Judge(device="cuda" if torch.cuda.is_available() else "cpu", tuned=False)
+    tuning = tune(judge, region_features(train, ENCODER), [references[0] for references in train["references"]])
+    logits, is_true = labelled_logits(judge, dataset["validation"], arguments.labels)
+    write_atomically(arguments.output, safetensors.torch.save(tuning | {"calibration": calibrate(logits, is_true)}))
+    print(f"AUC {area_under_curve(logits, is_true):.3f} on {len(logits):,} labelled sentences")
+
+
+if __name__ == "__main__":
+    main()
