@@ -13,7 +13,7 @@ import dhpv
 from dhpv.scoring.scores import score_images
 from dhpv.train import rl
 from dhpv.train.data.preparation import Inputs, prepare
-from dhpv.train.recipe import load_recipe
+from dhpv.train.recipe_files import load_recipe
 from dhpv.train.run.models import rebuilt
 from dhpv.train.run.processes import Processes
 

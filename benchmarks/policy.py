@@ -14,11 +14,13 @@ from timing import Row, best_time
 from dhpv import DHPVModel
 from dhpv.train.data.preparation import Inputs, prepare
 from dhpv.train.loop import Loop, LoopOptions
-from dhpv.train.recipe import load_recipe
+from dhpv.train.recipe_files import load_recipe
 from dhpv.train.run.folder import RunFolder
 from dhpv.train.run.processes import Processes
 from dhpv.train.stages.policy import Rewards
-from dhpv.train.stages.stage import Pretrain, Stage, Workbench
+from dhpv.train.stages.pretrain import Pretrain
+from dhpv.train.stages.stage import Stage
+from dhpv.train.stages.workbench import Workbench
 
 SETTINGS = [
     *(f"model.{key}={value}" for key, value in load_recipe("paper").model),
@@ -37,7 +39,7 @@ SETTINGS = [
 
 
 def set_up(*settings: str) -> tuple[DHPVModel, Workbench]:
-    recipe = load_recipe("default", [*SETTINGS, *settings])
+    recipe = load_recipe("small", [*SETTINGS, *settings])
     return prepare(Inputs(str(timing.DATA / "stanford")), recipe, ["pretrain"], Processes())[:2]
 
 

@@ -12,7 +12,7 @@ from dhpv.scoring import tokenize
 from dhpv.token_layout import FULL_STOP, PAD
 from dhpv.train.credit.kinds import Episode
 from dhpv.train.data.preparation import Inputs, prepare
-from dhpv.train.recipe import load_recipe
+from dhpv.train.recipe_files import load_recipe
 from dhpv.train.run.processes import Processes
 from dhpv.train.stages.policy import Rewards
 
@@ -24,8 +24,8 @@ AS_IN_THE_PAPER = [
 
 
 def measure() -> Iterator[Row]:
-    recipe = load_recipe("default", [*AS_IN_THE_PAPER, "data.max_train_photos=200", "data.max_validation_photos=2"])
-    inputs = Inputs(str(timing.DATA / "stanford"), init_from=dhpv.STARTER)
+    recipe = load_recipe("small", [*AS_IN_THE_PAPER, "data.max_train_photos=200", "data.max_validation_photos=2"])
+    inputs = Inputs(str(timing.DATA / "stanford"), init_from=dhpv.SMALL)
     model, bench, _ = prepare(inputs, recipe, ["rewards"], Processes())
     stage = Rewards(model.eval(), bench)
 

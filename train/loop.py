@@ -17,16 +17,12 @@ from tqdm import tqdm
 from .data.schedule import Schedule
 from .recipe import STAGES, StageSettings
 from .run.checkpoints import Checkpoints, TrainingState
-from .run.folder import RunFolder
+from .run.folder import Interrupted, RunFolder
 from .stages.stage import Stage
 
 logger = logging.getLogger(__name__)
 
 STEPS_PER_LOG = 20
-
-
-class Interrupted(Exception):
-    """The run has saved its state and stopped, as a signal asked."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +72,7 @@ class Loop:
         self.stage, self.folder, self.options, self.on_best = stage, folder, options, on_best
         self.settings, self.processes = stage.settings, stage.bench.processes
         self.seed = seed_from(stage.bench.recipe.seed, STAGES.index(stage.name))
-        self.schedule = Schedule(stage.bench.train, stage.phases(), self.settings, self.seed)
+        self.schedule = Schedule(stage.examples, stage.phases(), self.settings, self.seed)
         self.steps = len(self.schedule)
 
         learning = {parameter for network in stage.networks() for parameter in network.parameters()}
@@ -95,6 +91,7 @@ class Loop:
             raise ValueError(f"the processes see different checkpoints: {self.folder.path} must be on a shared disk")
         if self.processes.is_main:
             self.folder.rewind_metrics(self.stage.name, progress.step)
+        self.stage.prepare(self.checkpoints.scratch)
         if progress.step == 0 and start_counts:
             self.validate()
 
@@ -103,12 +100,14 @@ class Loop:
         bar = tqdm(steps, self.stage.name, self.steps, initial=progress.step, unit="step", disable=hidden)
         with deferred_signals() as signals, bar:
             for step in bar:
+                if self.has_stalled():
+                    logger.info("%s: ending after step %d, since it has stopped gaining", self.stage.name, step)
+                    break
                 began = time.perf_counter()
                 stopping = self.train_step(step, signals)
                 progress.step, progress.seconds = step + 1, progress.seconds + time.perf_counter() - began
 
-                validations = self.settings.validations
-                validating = (step + 1) * validations // self.steps > step * validations // self.steps
+                validating = self.validations_by(step + 1) > self.validations_by(step)
                 if validating or stopping or progress.step % STEPS_PER_LOG == 0:
                     bar.set_postfix(self.log_training())
                 if validating:
@@ -121,6 +120,14 @@ class Loop:
                 if self.processes.is_main:
                     self.checkpoints.save(self.state)
                 self.stop()
+
+    def validations_by(self, step: int) -> int:
+        return step * min(self.settings.validations, self.steps) // self.steps
+
+    def has_stalled(self) -> bool:
+        progress = self.state.progress
+        idle = self.validations_by(progress.step) - self.validations_by(progress.best_step)
+        return idle >= (self.settings.patience or math.inf)
 
     def stop(self) -> None:
         self.processes.wait()
@@ -141,15 +148,17 @@ class Loop:
         total = torch.zeros((), device=processes.device)
         share = examples[processes.rank :: processes.count]
         for part in filter(len, np.array_split(share, self.options.gradient_accumulation_steps)):
-            batch = stage.batch(part).to(processes.device)
             stage.model.train()
-            with processes.accelerator.autocast():
-                loss, figures = stage.loss(batch, step)
-            (loss * len(part) / len(examples)).backward()
-            total += loss.detach()
-            self.unlogged.append(
-                (len(part), {name: value.item() for name, value in ({"loss": loss} | figures).items()})
-            )
+            losses = stage.losses(stage.batch(part).to(processes.device), step)
+            while True:
+                with processes.accelerator.autocast():
+                    loss = next(losses, None)
+                if loss is None:
+                    break
+                (loss.value * loss.photos / len(examples)).backward()
+                total += loss.value.detach()
+                figures = {"loss": loss.value} | loss.figures
+                self.unlogged.append((loss.photos, {name: value.item() for name, value in figures.items()}))
 
         gradients = []
         for parameter in learning:
@@ -175,12 +184,11 @@ class Loop:
         self.stage.model.eval()
         scores = self.stage.validate()
         self.log("validation", scores)
-        measure, best = self.stage.selects_by, self.state.progress.best_scores
         shown = ", ".join(f"{name} {value:.4g}" for name, value in scores.items() if isinstance(value, float))
         logger.info("%s, step %d of %d: %s", self.stage.name, self.state.progress.step, self.steps, shown)
         for paragraph in scores.get("samples", [])[:1]:
             logger.info("  %s", paragraph)
-        if not best or scores[measure] > best[measure]:
+        if self.stage.is_better(scores, self.state.progress.best_scores):
             self.state.keep_as_best(scores)
             if self.processes.is_main:
                 self.on_best(scores)

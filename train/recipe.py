@@ -1,22 +1,18 @@
-"""Recipes: every setting of a run, read from YAML and checked before any work."""
+"""Recipes: every setting of a run, checked before any work."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from dhpv import hub_configs
 from dhpv.scoring.slips import Slips
-
-RECIPES = Path(hub_configs.__file__).parent / "recipes"
 
 StageName = Literal["pretrain", "rewards", "retrieval", "value_networks", "values"]
 STAGES: tuple[StageName, ...] = get_args(StageName)
 Half = Literal["manager", "worker", "both"]
 BUILT_IN_METRICS = ("cider", "bleu_1", "bleu_2", "bleu_3", "bleu_4", "rouge_l")
-BUILT_IN_REWARDS = (*BUILT_IN_METRICS, *Slips._fields)
+BUILT_IN_REWARDS = ("truth", *BUILT_IN_METRICS, *Slips._fields)
+PolicyMeasure = Literal["objective", "last", "cider", "bleu_1", "bleu_2", "bleu_3", "bleu_4", "rouge_l"]
 
 Count = Annotated[int, Field(ge=1)]
 Whole = Annotated[int, Field(ge=0)]
@@ -50,6 +46,11 @@ class RegionSettings(Settings):
 
 
 class ModelSettings(Settings):
+    worker_model: str | None
+    worker_revision: str | None
+    prompt: str
+    lora_rank: Count
+    topics: bool
     hidden_size: Count
     embedding_size: Count
     attention_size: Count
@@ -78,6 +79,7 @@ class GenerationSettings(Settings):
 class StageSettings(Settings):
     epochs: Positive
     batch_size: Count
+    photos_per_pass: Count | None
     text_only: NotNegative
     optimizer: Literal["adamw", "sgd"]
     learning_rate: Positive
@@ -87,6 +89,8 @@ class StageSettings(Settings):
     dropout: Share
     region_dropout: Share
     validations: Count
+    select_by: PolicyMeasure
+    patience: Count | None
 
 
 class PretrainSettings(StageSettings):
@@ -94,7 +98,15 @@ class PretrainSettings(StageSettings):
     stop_loss_weight: NotNegative
 
 
+class ValueNetworkSettings(StageSettings):
+    select_by: Literal["objective", "last"]
+    target: Literal["judge", "retrieval"]
+    photos: Count | None
+    min_confidence: Annotated[float, Field(ge=0, le=1)]
+
+
 class RetrievalSettings(StageSettings):
+    select_by: Literal["objective", "last"]
     negatives: Literal["least_similar", "random", "most_similar"]
     margin: Positive
 
@@ -105,6 +117,8 @@ class PolicyGradientSettings(StageSettings):
     greedy: bool
     samples: Count
     temperature: Positive
+    sentences: Count | None
+    stop_weight: NotNegative
     cross_entropy_weight: NotNegative
 
     @model_validator(mode="after")
@@ -122,6 +136,7 @@ class PolicyGradientSettings(StageSettings):
 class RewardSettings(PolicyGradientSettings):
     turns: dict[Half, Literal["sentence", "word", "rewrite", "paragraph"]]
     metric: Annotated[dict[str, NotNegative], Field(min_length=1)]
+    false_cost: NotNegative
     length_sigma: Positive | None
     rollouts: Count
     rollout_chunk: Count
@@ -139,6 +154,8 @@ class RewardSettings(PolicyGradientSettings):
         for name in self.metric:
             if name not in BUILT_IN_REWARDS and ":" not in name:
                 raise ValueError(f"metric {name!r} is none of {', '.join(BUILT_IN_REWARDS)} and no FILE.py:FUNCTION")
+        if "truth" in self.metric and self.text_only:
+            raise ValueError("the truth reward needs each paragraph's photo, so text_only must be 0")
         return self
 
 
@@ -154,76 +171,26 @@ class Recipe(Settings):
     regions: RegionSettings
     model: ModelSettings
     value_size: Count
+    judge: str
     generation: GenerationSettings
     pretrain: PretrainSettings
     rewards: RewardSettings
     retrieval: RetrievalSettings
-    value_networks: StageSettings
+    value_networks: ValueNetworkSettings
     values: ValueSettings
 
-
-def load_recipe(
-    source: str = "default", overrides: Sequence[str] = (), earlier_defaults: dict[str, Any] | None = None
-) -> Recipe:
-    """A built-in recipe's name or a YAML file, under `overrides` such as "pretrain.epochs=3".
-
-    `earlier_defaults` take the place of default.yaml's values, for a run that began under them.
-    """
-    settings = _read(source, earlier_defaults or {})
-    for override in overrides:
-        key, equals, text = override.partition("=")
-        if not equals:
-            raise ValueError(f"--set takes KEY=VALUE, not {override!r}")
-        section, dot, name = key.strip().partition(".")
-        value = _parse(text, f"--set {key}")
-        settings = _merge(settings, {section: {name: value} if dot else value})
-    try:
-        return Recipe.model_validate(settings)
-    except ValidationError as error:
-        problems = (
-            f"{'.'.join(map(str, problem['loc']))}: "
-            + ("there is no such key" if problem["type"] == "extra_forbidden" else problem["msg"])
-            for problem in error.errors()
+    def needs_paragraphs(self, stage: StageName) -> bool:
+        """Whether the stage can do nothing with a photo that has no reference."""
+        settings = getattr(self, stage)
+        if isinstance(settings, ValueNetworkSettings):
+            return settings.target == "retrieval"
+        if not isinstance(settings, PolicyGradientSettings):
+            return True
+        compares = isinstance(settings, RewardSettings) and set(settings.metric) <= set(BUILT_IN_REWARDS) - {"truth"}
+        return (
+            compares or settings.select_by in BUILT_IN_METRICS or settings.cross_entropy_weight + settings.text_only > 0
         )
-        raise ValueError(f"recipe {source}: {'; '.join(problems)}") from None
 
-
-def _read(source: str, earlier_defaults: dict[str, Any], below: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A recipe holds only what differs from its `base`."""
-    built_in = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
-    path = built_in.get(source) or (below[-1].parent / source if below else Path(source)).resolve()
-    if not path.is_file():
-        raise ValueError(f"recipe {source} is no file and none of {', '.join(built_in)}")
-    if path in below:
-        raise ValueError(f"recipe {source} is its own base")
-    settings = _parse(path.read_bytes(), f"recipe {source}") or {}
-    if not isinstance(settings, dict):
-        raise ValueError(f"recipe {source} must hold keys and their values")
-    if source == "default":
-        return _merge(settings, earlier_defaults)
-    return _merge(_read(str(settings.pop("base", "default")), earlier_defaults, (*below, path)), settings)
-
-
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """YAML's own loader lets a second `pretrain:` section replace the first without a word."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        if repeated := [key for key in keys if keys.count(key) > 1]:
-            raise yaml.YAMLError(f"the key {repeated[0]} is given twice")
-        return super().construct_mapping(node, deep)
-
-
-def _parse(text: str | bytes, name: str) -> Any:
-    try:
-        return yaml.load(text, _UniqueKeyLoader)
-    except yaml.YAMLError as error:
-        raise ValueError(f"{name}: {' '.join(str(error).split())}") from None
-
-
-def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Sections merge key by key. A key's value, even a mapping such as `turns`, is replaced whole."""
-    return base | {
-        name: base[name] | value if isinstance(value, dict) and isinstance(base.get(name), dict) else value
-        for name, value in changes.items()
-    }
+    def uses_judge(self, stages: Sequence[StageName]) -> bool:
+        in_rewards = "rewards" in stages and "truth" in self.rewards.metric
+        return in_rewards or ("value_networks" in stages and self.value_networks.target == "judge")

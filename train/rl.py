@@ -6,10 +6,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from dhpv.processing.sources.local_copies import explaining_an_unwritable_home
 from dhpv.processing.sources.options import add_source_arguments, source_options
+from dhpv.train.api import train
 from dhpv.train.hub.publishing import Publisher, add_hub_arguments
-from dhpv.train.recipe import STAGES, Recipe, load_recipe
-from dhpv.train.run.folder import RunFolder
+from dhpv.train.recipe import STAGES
+from dhpv.train.run.folder import Interrupted
 
 INTERRUPTED_STATUS = 130
 
@@ -25,9 +27,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("--data", required=True, metavar="SOURCE", help="photos and paragraphs, as load_paragraphs takes them")
     add("--output_dir", required=True, type=Path, metavar="RUN", help="a new folder, or that of a run to resume")
-    add("--recipe", default="default", help="default, paper, finetune, smoke or a YAML file")
+    add("--recipe", help="default, small, paper, finetune, smoke or a YAML file")
     add("--stages", help=f"some of {','.join(STAGES)} (default: the recipe's)")
-    add("--init_from", metavar="CHECKPOINT", help="a model to start from")
+    add("--init_from", metavar="CHECKPOINT", help="a model to start from: a folder, a Hub id, starter or small")
     add("--features", nargs="+", default=[], metavar="PATH", help="precomputed region features, in place of photos")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change the recipe, as in pretrain.epochs=3")
     add("--gradient_accumulation_steps", type=count, default=1, metavar="N", help="split each batch into N passes")
@@ -39,52 +41,36 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def read_recipe(arguments: argparse.Namespace) -> Recipe:
-    for override in arguments.set:
-        if arguments.init_from and override.startswith(("model", "regions")):
-            raise ValueError(f"--set {override} cannot apply: the model and its regions come from --init_from")
-    stages = [f"stages=[{arguments.stages}]"] if arguments.stages is not None else []
-    return load_recipe(arguments.recipe, [*arguments.set, *stages], RunFolder(arguments.output_dir).earlier_defaults())
-
-
-def train(arguments: argparse.Namespace) -> int:
-    recipe = read_recipe(arguments)
-
-    # Imported late, so that a mistake in the command line is reported at once.
-    from tqdm.contrib.logging import logging_redirect_tqdm
-    from transformers.utils.logging import disable_progress_bar
-
-    from dhpv.train.data.preparation import Inputs
-    from dhpv.train.loop import Interrupted, LoopOptions
-    from dhpv.train.run.processes import Processes
-    from dhpv.train.run.training_run import TrainingRun
-
-    disable_progress_bar()
-    processes = Processes(arguments.output_dir / "logs", arguments.report_to)
-    logging.getLogger("dhpv").setLevel(logging.INFO if processes.is_main else logging.ERROR)
-    publisher = Publisher.from_arguments(arguments) if processes.is_main else None
-    inputs = Inputs(arguments.data, source_options(arguments), arguments.features, arguments.init_from)
-    options = LoopOptions(arguments.gradient_accumulation_steps, arguments.checkpoint_steps, arguments.keep_checkpoints)
-    try:
-        with logging_redirect_tqdm():
-            TrainingRun(inputs, recipe, RunFolder(arguments.output_dir), processes, options, publisher).train()
-    except Interrupted as interruption:
-        print(interruption, file=sys.stderr)
-        return INTERRUPTED_STATUS
-    finally:
-        if publisher:
-            publisher.finish()
-    processes.accelerator.end_training()
-    return 0
+def run(arguments: argparse.Namespace) -> None:
+    train(
+        arguments.data,
+        arguments.output_dir,
+        arguments.recipe,
+        arguments.init_from,
+        stages=None if arguments.stages is None else arguments.stages.replace(",", " ").split(),
+        settings=arguments.set,
+        features=arguments.features,
+        gradient_accumulation_steps=arguments.gradient_accumulation_steps,
+        checkpoint_steps=arguments.checkpoint_steps,
+        keep_checkpoints=arguments.keep_checkpoints,
+        report_to=arguments.report_to,
+        publisher=lambda: Publisher.from_arguments(arguments),
+        **source_options(arguments),
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     try:
-        return train(parse_arguments(argv))
+        with explaining_an_unwritable_home():
+            run(parse_arguments(argv))
+    except Interrupted as interruption:
+        print(interruption, file=sys.stderr)
+        return INTERRUPTED_STATUS
     except (ValueError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    return 0
 
 
 if __name__ == "__main__":

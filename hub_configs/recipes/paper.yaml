@@ -1,5 +1,6 @@
 # Wu et al. (2019), section 4.1. docs/method.md lists what the paper leaves open and what we chose there.
 # Pass DenseCap's features with --features; photos get the nearest thing, a detector's boxes pooled from VGG-16.
+base: small
 data: {min_word_count: 5, max_sentences: 6, max_sentence_words: 30}
 regions: {encoder: timm/vgg16.tv_in1k, boxes: facebook/detr-resnet-50}
 model:

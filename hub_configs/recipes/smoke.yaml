@@ -1,4 +1,5 @@
 # Every stage on a few dozen photos in about a minute: a check of the set-up, not a useful model.
+base: small
 data: {max_train_photos: 32, max_validation_photos: 8, min_word_count: 1}
 model: {hidden_size: 32, embedding_size: 16, attention_size: 16}
 value_size: 16

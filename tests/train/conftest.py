@@ -33,7 +33,8 @@ def finished_run(smoke_arguments, tmp_path_factory):
 def workbench(photo_folder, tiny_encoder):
     """Builds a fresh smoke model and its workbench."""
     from dhpv.train.data.preparation import Inputs, prepare
-    from dhpv.train.recipe import STAGES, load_recipe
+    from dhpv.train.recipe import STAGES
+    from dhpv.train.recipe_files import load_recipe
     from dhpv.train.run.processes import Processes
 
     def build(*overrides, data=photo_folder):

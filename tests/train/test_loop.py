@@ -4,9 +4,9 @@ import torch
 from dhpv.train.loop import Loop, LoopOptions
 from dhpv.train.run.folder import RunFolder
 from dhpv.train.run.models import rebuilt
+from dhpv.train.run.training_run import stage_for
 from dhpv.train.stages.policy import Rewards, Values
-from dhpv.train.stages.stage import Pretrain
-from dhpv.train.stages.values import RetrievalStage, ValueNetworks
+from dhpv.train.stages.values import own_and_other
 
 
 def loop_for(stage, folder, **options):
@@ -34,7 +34,7 @@ def test_accumulation_gives_the_whole_batchs_gradient(workbench, tmp_path):
     gradients = []
     for passes in (1, 3, 20):
         model, bench = workbench("pretrain.dropout=0", "pretrain.region_dropout=0")
-        loop_for(Pretrain(model, bench), tmp_path, gradient_accumulation_steps=passes).train_step(0, [])
+        loop_for(stage_for("pretrain", model, bench), tmp_path, gradient_accumulation_steps=passes).train_step(0, [])
         gradients.append([weight.grad for weight in model.parameters()])
     torch.testing.assert_close(gradients[1:], gradients[:1] * 2)
 
@@ -46,10 +46,10 @@ def test_the_judges_learn_to_prefer_a_photos_own_paragraph(workbench, tmp_path):
         for setting in ("epochs=60", "batch_size=14", "learning_rate=0.02", "region_dropout=0", "dropout=0")
     ]
     model, bench = workbench(*fast)
-    for stage_class in (RetrievalStage, ValueNetworks):
-        stage = stage_class(model, bench)
+    for name in ("retrieval", "value_networks"):
+        stage = stage_for(name, model, bench)
         loop_for(stage, tmp_path).run(start_counts=False)
         model, batch = stage.model, bench.train.batch(bench.train.with_photo)
-        own, other = stage.paragraph_scores(*stage.pairs(batch, batch.input_ids.roll(5, 0))).chunk(2)
+        own, other = own_and_other(stage.paragraph_scores(stage.pairs(batch, batch.input_ids.roll(5, 0))))
         assert (own > other).float().mean() > 0.9
     assert other.mean() < 0 < own.mean() < 0.12

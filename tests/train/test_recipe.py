@@ -1,6 +1,6 @@
 import pytest
 
-from dhpv.train.recipe import RECIPES, load_recipe
+from dhpv.train.recipe_files import RECIPES, load_recipe
 
 
 def test_the_paper_recipe_has_the_papers_numbers():
@@ -52,7 +52,7 @@ def test_overrides_lie_over_a_file_and_the_file_over_its_base(tmp_path, encoding
 )
 def test_mistakes_are_refused_by_key(override, message):
     with pytest.raises(ValueError, match=message):
-        load_recipe("default", [override])
+        load_recipe("small", [override])
 
 
 @pytest.mark.parametrize(

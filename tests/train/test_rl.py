@@ -45,7 +45,7 @@ def test_a_run_logs_every_stage_and_records_what_reproduces_it(finished_run):
 def test_tensorboard_gets_scores_and_paragraphs(finished_run):
     events = EventAccumulator(str(finished_run / "logs" / "dhpv")).Reload()
     metrics = RunFolder(finished_run).read_metrics()
-    logged = [entry["reward"] for entry in metrics if entry["stage"] == "rewards" and "reward" in entry]
+    logged = [entry["reward"] for entry in metrics if (entry["stage"], entry["split"]) == ("rewards", "train")]
     assert [event.value for event in events.Scalars("rewards/train_reward")] == pytest.approx(logged)
     assert "rewards/validation_samples/text_summary" in events.Tags()["tensors"]
 
@@ -105,20 +105,6 @@ def test_fine_tuning_learns_the_users_words(finished_run, smoke_arguments, photo
     assert "façade" in processor.decode(model.generate(**processor(data / "red_top.png"))[0])
     assert model.estimate_values(**processor(data / "red_top.png", "A façade.")).word_values.all()
     assert "grows by 1 words" in caplog.text
-
-
-def test_a_run_folder_of_format_1_goes_on_under_the_defaults_it_began_with(smoke_arguments, tmp_path):
-    then = {"generation.trigram_penalty": 4, "rewards.metric": "cider"}
-    assert main(smoke_arguments(tmp_path / "whole", **then)) == 0
-    assert main(smoke_arguments(tmp_path / "old", "--stages", "pretrain", **then)) == 0
-    assert main(smoke_arguments(tmp_path / "old")) == 1
-
-    old = RunFolder(tmp_path / "old")
-    (old.path / "run.json").write_text(json.dumps(old.read_record() | {"format_version": 1}))
-    for stages in ("pretrain,rewards", ",".join(STAGES)):
-        assert main(smoke_arguments(old.path, "--stages", stages)) == 0
-    assert old.read_record()["recipe"] == RunFolder(tmp_path / "whole").read_record()["recipe"]
-    assert weights(old.stage("values")) == weights(tmp_path / "whole/stages/values")
 
 
 def test_the_paper_recipe_runs_every_stage(smoke_arguments, tmp_path):

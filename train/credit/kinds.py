@@ -1,16 +1,18 @@
 """Ways to credit the policy's words for a reward. Each is one setting of a stage's `turns`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dhpv.manager import Regions
+from dhpv.manager import Scene
 from dhpv.modeling_dhpv import DHPVModel
-from dhpv.sentence_search import Drafts, WordTables, write_sentences
-from dhpv.token_layout import FULL_STOP, PAD, align_left, sentence_mask, text_after
+from dhpv.sentence_search import Drafts, write_sentences
+from dhpv.token_layout import FULL_STOP, PAD, align_left, keep, sentence_mask, text_after
+from dhpv.value_networks import Reading
 from dhpv.word_rules import WordRules
 from dhpv.worker import Briefs
 
@@ -24,18 +26,16 @@ class Episode:
     """Paragraphs that the policy wrote for a batch of photos, the same number for each."""
 
     model: DHPVModel
-    regions: Regions
-    tables: WordTables
+    scene: Scene
     rules: WordRules  # of the policy that explores
     grid: Tensor  # (paragraphs, sentences, words)
     briefs: Briefs  # of each sentence
     rows: Tensor  # of the training split: (paragraphs,)
-    mean_features: Tensor  # (paragraphs, region_size)
     greedy: bool
 
     @property
     def samples(self) -> int:
-        return len(self.grid) // len(self.regions.mask)
+        return len(self.grid) // len(self.scene.mask)
 
     @property
     def present(self) -> Tensor:
@@ -49,18 +49,22 @@ class Episode:
     def paragraph_of_sentence(self) -> Tensor:
         return self.present.nonzero()[:, 0]
 
+    @cached_property
+    def reading(self) -> Reading:
+        return self.model.read(self.scene, self.grid)
+
     def drafts(self, sentences: Tensor) -> Drafts:
-        return Drafts(self.tables, self.regions, self.briefs.select(sentences), self.rules)
+        return Drafts(self.model.worker, self.scene, self.briefs.select(sentences), self.rules)
 
     @torch.no_grad()
     def next_sentences(self) -> Tensor:
         """The sentence that greedy decoding would add to each paragraph: (paragraphs, words)."""
         counts = self.present.sum(1)
-        grid = functional.pad(self.grid, (0, 0, 0, 1))
+        grid = functional.pad(self.grid, (0, 0, 0, 1), value=PAD)
         grid[torch.arange(len(grid), device=grid.device), counts, 0] = FULL_STOP  # any sentence makes a brief
-        _, briefs = self.model.plan(self.regions, grid)
+        _, briefs = self.model.plan(self.scene, grid)
         briefs = briefs.select((counts + 1).cumsum(0) - 1)
-        return align_left(write_sentences(Drafts(self.tables, self.regions, briefs, self.rules)))
+        return align_left(write_sentences(Drafts(self.model.worker, self.scene, briefs, self.rules)))
 
     def credit(self, advantages: Tensor) -> "Credit":
         """Credit the episode's own words with `advantages`, (sentences, 1) or (sentences, words)."""
@@ -131,25 +135,27 @@ class _InPlaceScore:
     """f of a paragraph with one of its sentences replaced, at the paragraph's own length.
 
     A longer sentence pushes words off the end, and a shorter one makes room for the sentence that would have come
-    next, as they would in decoding. Without that, length alone would earn a reward.
+    next, as they would in decoding. Without that, length alone would earn a reward. The judge, which
+    pays sentence by sentence, gets the paragraph up to the new one, uncut.
     """
 
     def __init__(self, episode: Episode, metric: RewardMetric) -> None:
         paragraphs = episode.paragraph_of_sentence
-        self.metric, self.not_words, self.rows = metric, episode.rules.not_words, episode.rows[paragraphs]
+        self.metric, self.starts_word, self.rows = metric, episode.rules.lexicon.starts_word, episode.rows[paragraphs]
         self.lengths = episode.rules.count_words(episode.grid.flatten(1))[paragraphs]
         self.before = episode.briefs.before
         self.after = torch.cat([text_after(episode.grid), episode.next_sentences()[paragraphs]], dim=1)
 
     def __call__(self, words: Tensor, sentences: Tensor) -> Tensor:
-        ids = torch.cat([self.before[sentences], words, self.after[sentences]], dim=1)
-        fits = torch.isin(ids, self.not_words, invert=True).cumsum(1) <= self.lengths[sentences, None]
-        return self.metric(ids * fits, self.rows[sentences])
+        so_far = torch.cat([self.before[sentences], words], dim=1)
+        ids = torch.cat([so_far, self.after[sentences]], dim=1)
+        fits = self.starts_word[ids].cumsum(1) <= self.lengths[sentences, None]
+        return self.metric(keep(ids, fits), self.rows[sentences], so_far)
 
 
 def sentence_value_credit(episode: Episode, differences: bool) -> Credit:
     """Eq. 21."""
-    _, values = episode.model.require("value_network")(episode.mean_features, episode.grid)
+    _, values = episode.model.require("value_network")(episode.reading)
     if differences:
         return _credit_sentences(episode, gains(values, episode.present))
     return episode.credit(above_the_others(values, episode.samples)[episode.present][:, None])
@@ -157,5 +163,5 @@ def sentence_value_credit(episode: Episode, differences: bool) -> Credit:
 
 def word_value_credit(episode: Episode, differences: bool) -> Credit:
     """Eq. 20."""
-    values = episode.model.require("value_network")(episode.mean_features, episode.grid)[0][episode.present]
+    values = episode.model.require("value_network")(episode.reading)[0][episode.present]
     return episode.credit(gains(values, episode.words != PAD) if differences else values)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dhpv.token_layout import FULL_STOP, align_left, sentence_mask, spread
+from dhpv.token_layout import FULL_STOP, align_left, keep, sentence_mask, spread
 
 
 def gains(values: Tensor, mask: Tensor) -> Tensor:
@@ -20,7 +20,7 @@ def sentence_rewards(grid: Tensor, metric: Callable[[Tensor, Tensor], Tensor], t
     paragraphs, positions = present.nonzero(as_tuple=True)
     ids = align_left(grid.flatten(1))
     ends = (ids == FULL_STOP).long()
-    up_to_sentence = ids[paragraphs] * ((ends.cumsum(1) - ends)[paragraphs] <= positions[:, None])
+    up_to_sentence = keep(ids[paragraphs], (ends.cumsum(1) - ends)[paragraphs] <= positions[:, None])
     return gains(spread(metric(up_to_sentence, targets[paragraphs]), present), present)
 
 
@@ -40,6 +40,15 @@ def above_the_others(rewards: Tensor, samples: int) -> Tensor:
         return rewards
     groups = rewards.unflatten(0, (-1, samples))
     return ((groups - groups.mean(1, keepdim=True)) * samples / (samples - 1)).flatten(0, 1)
+
+
+def expected_return(stop_logits: Tensor, rewards: Tensor) -> Tensor:
+    """What paragraphs earn on average if each sentence is the last with Eq. 4's probability: (paragraphs,).
+
+    Both arguments are (paragraphs, sentences). Every place to stop is counted, so its gradient needs no sampling.
+    """
+    reached = functional.pad(functional.logsigmoid(-stop_logits).cumsum(1), (1, -1)).exp()
+    return (reached * rewards).sum(1)
 
 
 def policy_gradient_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:

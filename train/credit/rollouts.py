@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dhpv.sentence_search import Drafts, write_sentences
-from dhpv.token_layout import PAD, align_left
+from dhpv.token_layout import PAD, align_left, keep
 
 
 @torch.no_grad()
@@ -42,7 +42,9 @@ def prefix_values(
         sentences = sentence_of_draw[draw]
         distinct, briefs = sentences.unique_consecutive(return_inverse=True)
         drafts = drafts_for(distinct)
-        given = functional.pad(words[sentences] * (prefixes[:-1] < prefix[:, None]), (0, drafts.max_length - longest))
+        given = functional.pad(
+            keep(words[sentences], prefixes[:-1] < prefix[:, None]), (0, drafts.max_length - longest), value=PAD
+        )
         completions = write_sentences(drafts, briefs, drafts.random_draws(end - first)[draw], given)
         totals.index_put_((sentences, prefix), score(align_left(completions), sentences), accumulate=True)
     return totals / rollouts

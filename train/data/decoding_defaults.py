@@ -14,16 +14,23 @@ REPEAT_SHARE = 0.01
 
 
 def generation_config(
-    settings: GenerationSettings, paragraphs: list[np.ndarray], punctuation_ids: list[int]
+    settings: GenerationSettings, paragraphs: list[np.ndarray], punctuation_ids: list[int], earlier: GenerationConfig
 ) -> GenerationConfig:
-    words = words_before_last_sentence(paragraphs, punctuation_ids)
-    options = {name: words if value == "typical" else value for name, value in settings if value is not None}
-    return GenerationConfig(pad_token_id=PAD, bos_token_id=START, repeatable_ids=repeatable_ids(paragraphs), **options)
+    """Without any training text, what that would settle stays as it is in the `earlier` config."""
+    paragraphs = [ids for ids in paragraphs if len(ids)]
+    learned = {name: getattr(earlier, name, None) for name in ("min_words", "target_words", "repeatable_ids")}
+    if paragraphs:
+        learned = dict.fromkeys(learned, words_before_last_sentence(paragraphs, punctuation_ids))
+        learned["repeatable_ids"] = repeatable_ids(paragraphs)
+    options = {name: learned[name] if value == "typical" else value for name, value in settings}
+    options |= {"repeatable_ids": learned["repeatable_ids"], "pad_token_id": PAD, "bos_token_id": START}
+    return GenerationConfig(**{name: value for name, value in options.items() if value is not None})
 
 
 def words_before_last_sentence(paragraphs: list[np.ndarray], punctuation_ids: list[int]) -> int:
     """The `target_words` at which paragraphs come out at the length that CIDEr-D's length factor favours."""
-    lengths = np.array([np.isin(ids, punctuation_ids, invert=True).sum() for ids in paragraphs])
+    is_word = np.isin(np.arange(1 + max(ids.max() for ids in paragraphs)), punctuation_ids, invert=True)
+    lengths = np.array([is_word[ids].sum() for ids in paragraphs])
     counts = np.bincount(lengths)
     grid = np.arange(len(counts))
     typical = (np.exp(-((grid[:, None] - grid) ** 2) / (2 * CIDER_SIGMA**2)) @ counts).argmax()

@@ -1,5 +1,6 @@
 """A split of the data as training examples: one paragraph's ids, with the regions of its photo."""
 
+import copy
 import hashlib
 import json
 import logging
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from dhpv.modeling_dhpv import IGNORED_LABEL
-from dhpv.processing.feature_cache import CachedRegions
+from dhpv.processing.feature_cache import CachedRegions, DatasetPhotos
 from dhpv.processing.processing_dhpv import DHPVProcessor
 from dhpv.token_layout import FULL_STOP, PAD, UNKNOWN
 from dhpv.train.recipe import DataSettings
@@ -27,6 +28,9 @@ class Split(NamedTuple):
     references: list[list[str]]
     regions: CachedRegions
     corpus: list[list[str]]  # the references of the whole split, of which the rows may be a part
+    image_ids: list[str]
+    photos: DatasetPhotos | None  # None for imported features
+    judged: CachedRegions | None  # the judge's image tokens, if a stage needs them
 
     @property
     def fingerprint(self) -> str:
@@ -42,6 +46,9 @@ class Batch(NamedTuple):
     def to(self, device: torch.device) -> "Batch":
         return Batch(*(field.to(device) for field in self))
 
+    def select(self, rows: slice) -> "Batch":
+        return Batch(*(field[rows] for field in self))
+
     @property
     def photos(self) -> dict[str, Any]:
         return {"region_features": self.region_features, "region_mask": self.region_mask}
@@ -52,11 +59,12 @@ class Batch(NamedTuple):
 
 
 class Examples:
-    """Each paragraph of a split is one example."""
+    """Each paragraph of a split is one example, and so is each photo without a paragraph, which has no ids."""
 
     def __init__(self, split: Split, processor: DHPVProcessor, limits: DataSettings) -> None:
         self.split = split
         self.ids: list[np.ndarray] = []
+        first_words = processor.vocabulary.first_words
         rows, all_tokens, cut_by_sentences, wordless = [], 0, 0, 0
         for row, references in enumerate(split.references):
             for sentences in processor.encode_sentences(references):
@@ -65,7 +73,7 @@ class Examples:
                     continue
                 all_tokens += sum(len(sentence) - 1 for sentence in sentences)
                 cut_by_sentences += sum(len(sentence) - 1 for sentence in sentences[limits.max_sentences :])
-                kept = (sentence[:-1][: limits.max_sentence_words] for sentence in sentences[: limits.max_sentences])
+                kept = (first_words(ids[:-1], limits.max_sentence_words) for ids in sentences[: limits.max_sentences])
                 self.ids.append(np.array([token for words in kept for token in (*words, FULL_STOP)], np.int32))
                 rows.append(row)
 
@@ -74,8 +82,14 @@ class Examples:
         has_photo = np.isin(self.rows, split.regions.rows)
         self.with_photo, self.text_only = np.flatnonzero(has_photo), np.flatnonzero(~has_photo)
         self.one_a_photo = self.with_photo[np.unique(self.rows[self.with_photo], return_index=True)[1]]
-        if not len(self.with_photo):
-            raise ValueError(f"no photo of the {split.name} split has a paragraph with a word in it")
+        self.paragraphs = len(rows)
+        bare = np.setdiff1d(split.regions.rows, self.rows)
+        self.every_photo = np.concatenate([self.one_a_photo, len(rows) + np.arange(len(bare))])
+        self.rows, self.ids = np.concatenate([self.rows, bare]), self.ids + [np.zeros(0, np.int32)] * len(bare)
+        if len(bare):
+            logger.info("%s: %d photos have no paragraph", split.name, len(bare))
+        if not rows:
+            return
 
         tokens = np.concatenate(self.ids)
         logger.info(
@@ -87,9 +101,15 @@ class Examples:
             100 * (tokens == UNKNOWN).sum() / all_tokens,
         )
 
+    def of_photos(self, limit: int | None = None) -> "Examples":
+        """A view in whose epochs each of the first photos comes once, whether it has a paragraph or not."""
+        view = copy.copy(self)
+        view.with_photo, view.text_only = self.every_photo[:limit], self.text_only[:0]
+        return view
+
     def text(self, examples: Sequence[int] | np.ndarray) -> Tensor:
         """Flat ids, (examples, length)."""
-        return pad_sequence([torch.from_numpy(self.ids[example]) for example in examples], batch_first=True).long()
+        return pad_sequence([torch.from_numpy(self.ids[example]) for example in examples], True, PAD).long()
 
     def batch(self, examples: np.ndarray, photos: np.ndarray | None = None) -> Batch:
         """The `examples` with their own regions, or with those of the examples `photos`."""
@@ -110,8 +130,8 @@ class Examples:
 
     def strangers(self, rows: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """For each of `rows`, the ids of a random paragraph of another row."""
-        own = rows.cpu().numpy()
-        first, end = np.searchsorted(self.rows, own), np.searchsorted(self.rows, own, side="right")
+        own, written = rows.cpu().numpy(), self.rows[: self.paragraphs]
+        first, end = np.searchsorted(written, own), np.searchsorted(written, own, side="right")
         draws = torch.rand(len(own), dtype=torch.float64, generator=generator).numpy()
-        chosen = (draws * (len(self.rows) - (end - first))).astype(np.int64)
+        chosen = (draws * (len(written) - (end - first))).astype(np.int64)
         return self.text(chosen + (chosen >= first) * (end - first)).to(rows.device)

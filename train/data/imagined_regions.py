@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dhpv.manager import masked_mean
+from dhpv.token_layout import PAD
 
 from .examples import Batch, Examples
 
@@ -61,7 +62,7 @@ class ImaginedRegions:
 
     def _presence(self, chosen: np.ndarray) -> Tensor:
         presence = torch.zeros(len(chosen), self.vocab_size).scatter_(1, self.examples.text(chosen), 1.0)
-        presence[:, 0] = 0  # padding
+        presence[:, PAD] = 0
         return presence
 
     def _bags(self, chosen: np.ndarray) -> Tensor:

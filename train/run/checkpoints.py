@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import zlib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,7 +13,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from .folder import write_atomically
+from .folder import write_run_file
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +69,7 @@ class TrainingState:
 class Checkpoints:
     def __init__(self, folder: Path, stage: str, keep: int) -> None:
         self.folder, self.stage, self.keep = folder, stage, keep
+        self.scratch = folder / stage
 
     def paths(self) -> list[Path]:
         """Newest first."""
@@ -77,7 +79,7 @@ class Checkpoints:
         tensors = state.tensors()
         metadata = {"progress": json.dumps(asdict(state.progress)), "checksum": _checksum(tensors)}
         path = self.folder / f"{self.stage}-{state.progress.step:09}.safetensors"
-        write_atomically(path, safetensors.torch.save(tensors, metadata))
+        write_run_file(path, safetensors.torch.save(tensors, metadata))
         # Any file of a later step is a damaged one that the run has gone back behind.
         for old in [other for other in self.paths() if other <= path][self.keep :]:
             old.unlink()
@@ -98,7 +100,9 @@ class Checkpoints:
             return
 
     def clear(self) -> None:
-        for path in self.paths():
+        """Also the drafts that a killed run left, and the stage's scratch files."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        for path in [*self.paths(), *self.folder.glob(".*.part")]:
             path.unlink()
 
 

@@ -1,8 +1,6 @@
 """The folder of a run: who may write to it, what it records, and where its models lie."""
 
 import json
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -12,15 +10,18 @@ from typing import Any
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
+from dhpv.processing.sources.atomic import atomic_folder, write_atomically
 from dhpv.train.recipe import STAGES, Recipe, StageName
+from dhpv.train.recipe_files import Choice, Defaults
 
-FORMAT_VERSION = 2
-# Where the default recipe of an earlier format differed from today's. A run goes on under the defaults it began with.
-EARLIER_DEFAULTS = {1: {"generation": {"trigram_penalty": 4.0}, "rewards": {"epochs": 1.2, "metric": {"cider": 1.0}}}}
-# The fingerprints of released starters, which `--init_from` no longer finds in the package.
-EARLIER_STARTERS = {"0a66ac77497ced0b"}
-LIBRARIES = ("dhpv", "torch", "transformers", "datasets", "accelerate", "numpy", "numba", "pillow")
-PARTIAL = ".partial"
+from .migrations import FORMAT_VERSION, migrate
+
+LIBRARIES = ("dhpv", "torch", "transformers", "datasets", "accelerate", "peft", "numpy", "numba", "pillow")
+PARTIAL, OUTCOME = ".partial", "outcome.json"
+
+
+class Interrupted(Exception):
+    """The run has saved its state and stopped, as a signal asked."""
 
 
 @contextmanager
@@ -34,21 +35,9 @@ def _named_failure(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _flush_to_disk(path: Path) -> None:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(PARTIAL + path.suffix + "~")
+def write_run_file(path: Path, content: bytes) -> None:
     with _named_failure(path):
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(content)
-            _flush_to_disk(partial)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_atomically(path, content)
 
 
 class RunFolder:
@@ -61,6 +50,11 @@ class RunFolder:
     def stage(self, name: str) -> Path:
         """Holds the stage's last model, and its best one in best/. It exists once the stage is finished."""
         return self.path / "stages" / name
+
+    def outcome(self, stage: str) -> dict[str, Any]:
+        """A finished stage's best `scores`, and whether its model is `unchanged` from the run's first, if recorded."""
+        path = self.stage(stage) / OUTCOME
+        return json.loads(path.read_bytes()) if path.exists() else {}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -83,15 +77,11 @@ class RunFolder:
             raise ValueError(f"{self._record} is damaged: {error}") from None
         if record["format_version"] > FORMAT_VERSION:
             raise ValueError(f"{self._record} was written by a later dhpv: upgrade to resume it")
-        return record
+        return migrate(record)
 
-    def earlier_defaults(self) -> dict[str, Any]:
-        return EARLIER_DEFAULTS.get(self.read_record().get("format_version", FORMAT_VERSION), {})
-
-    def outlived_its_starter(self) -> bool:
-        """Whether the run began from a starter that has been replaced, and has a model of its own to go on from."""
-        began_from = self.read_record().get("fingerprints", {}).get("init_from")
-        return began_from in EARLIER_STARTERS and (self.path / "model.safetensors").exists()
+    def defaults(self) -> Defaults | None:
+        record = self.read_record()
+        return Defaults(**record["defaults"]) if record else None
 
     def plan(self, recipe: Recipe) -> list[StageName]:
         """The stages to go through, those that this folder has finished included.
@@ -121,39 +111,26 @@ class RunFolder:
                     f"now {value}. Repeat that run's command to resume it, or choose a new --output_dir"
                 )
 
-    def begin(self, stage: StageName, recipe: Recipe, fingerprints: dict[str, Any], launch: dict[str, Any]) -> None:
+    def begin(self, stage: StageName, choice: Choice, fingerprints: dict[str, Any], launch: dict[str, Any]) -> None:
         """Record all that reproduces the run."""
         earlier = self.read_record()
         begun = [name for name in STAGES if name == stage or name in earlier.get("begun", [])]
         launch = {"stage": stage, **launch, "versions": {library: version(library) for library in LIBRARIES}}
         record = {
-            "format_version": earlier.get("format_version", FORMAT_VERSION),
+            "format_version": FORMAT_VERSION,
             "begun": begun,
             "fingerprints": fingerprints,
-            "recipe": recipe.model_dump(),
+            "recipe": choice.recipe.model_dump(),
+            "defaults": choice.defaults._asdict(),
             "launches": [*earlier.get("launches", []), launch],
         }
-        write_atomically(self._record, json.dumps(record, indent=2).encode())
+        write_run_file(self._record, json.dumps(record, indent=2).encode())
 
     @contextmanager
     def staged(self, destination: Path) -> Iterator[Path]:
         """An empty folder whose files become `destination`'s only once all of them are written."""
-        partial = self.path / PARTIAL
-        shutil.rmtree(partial, ignore_errors=True)
-        try:
-            with _named_failure(destination):
-                partial.mkdir()
-                yield partial
-                for path in filter(Path.is_file, partial.rglob("*")):
-                    _flush_to_disk(path)
-                if destination.exists():
-                    for path in partial.iterdir():
-                        path.replace(destination / path.name)
-                else:
-                    destination.parent.mkdir(exist_ok=True)
-                    partial.rename(destination)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        with _named_failure(destination), atomic_folder(destination, merge=True, draft=self.path / PARTIAL) as draft:
+            yield draft
 
     def read_metrics(self) -> list[dict[str, Any]]:
         """Without the unfinished last line that a killed run may leave."""
@@ -167,4 +144,4 @@ class RunFolder:
     def rewind_metrics(self, stage: str, step: int) -> None:
         """Forget what `stage` logged after `step`, since it is about to log that again."""
         kept = [entry for entry in self.read_metrics() if entry["stage"] != stage or (step and entry["step"] <= step)]
-        write_atomically(self._metrics, "".join(json.dumps(entry) + "\n" for entry in kept).encode())
+        write_run_file(self._metrics, "".join(json.dumps(entry) + "\n" for entry in kept).encode())

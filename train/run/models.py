@@ -5,35 +5,102 @@ from typing import Any
 
 import torch
 
+from dhpv.base_decoder import projection_shapes
 from dhpv.configuration_dhpv import DHPVConfig
+from dhpv.layers import Dropout
 from dhpv.modeling_dhpv import DHPVModel
 from dhpv.processing.processing_dhpv import DHPVProcessor
+from dhpv.processing.regions_tokens import read_token_config
+from dhpv.processing.text_subwords import SubwordVocabulary
+from dhpv.scoring.chat import Chat
 from dhpv.train.data.examples import Examples
-from dhpv.train.recipe import ModelSettings
+from dhpv.train.recipe import ModelSettings, Recipe, StageName
+from dhpv.worker_lstm import LSTMWorker
 
 PHOTOS_FOR_STATISTICS = 256
+# These stages move the Worker's states so far that networks which read them would be wrong afterwards.
+STALING = ("pretrain", "rewards")
 
 
 def _processor_fields(processor: DHPVProcessor) -> dict[str, Any]:
     return {
         "vocab_size": len(processor.tokens),
-        "punctuation_ids": processor.punctuation_ids,
+        "punctuation_ids": [] if processor.subwords else processor.punctuation_ids,
         "processor_fingerprint": processor.fingerprint,
     }
 
 
 @torch.no_grad()
 def new_model(settings: ModelSettings, processor: DHPVProcessor, examples: Examples) -> DHPVModel:
-    """Random weights that already know the scale of the features and how common each word is."""
+    """Random weights that already know the scale of the features and, in an LSTM, how common each word is."""
     photos = examples.one_a_photo
     sample = examples.batch(photos[:: -(-len(photos) // PHOTOS_FOR_STATISTICS)])
-    config = DHPVConfig(region_size=sample.region_features.shape[2], **_processor_fields(processor), **dict(settings))
-    model = DHPVModel(config)
+    model = untrained_model(settings, processor, sample.region_features.shape[2])
     model.standardizer.fit(sample.region_features[sample.region_mask])
-    counts = torch.ones(config.vocab_size)
-    for ids in examples.ids:
-        counts.index_add_(0, torch.from_numpy(ids), torch.ones(len(ids)))
-    model.worker.output.bias.copy_(counts.log() - counts.log().mean())
+    if isinstance(model.worker, LSTMWorker):
+        counts = torch.ones(model.config.vocab_size)
+        for ids in examples.ids:
+            counts.index_add_(0, torch.from_numpy(ids), torch.ones(len(ids)))
+        model.worker.output.bias.copy_(counts.log() - counts.log().mean())
+    return model
+
+
+def untrained_model(settings: ModelSettings, processor: DHPVProcessor, region_size: int) -> DHPVModel:
+    fields: dict[str, Any] = settings.model_dump(exclude={"prompt"}) | _processor_fields(processor)
+    fields["region_size"] = region_size
+    vocabulary, regions = processor.vocabulary, processor.region_settings
+    if not isinstance(vocabulary, SubwordVocabulary):
+        return DHPVModel(DHPVConfig(**fields))
+
+    assert regions is not None
+    name, revision = regions["encoder"], regions["revision"]
+    text_config = read_token_config(name, revision).text_config
+    fields |= {
+        "worker_model": name,
+        "worker_revision": revision,
+        "worker_layers": text_config.num_hidden_layers,
+        "worker_shapes": projection_shapes(name, text_config),
+        "prompt_ids": list(Chat(name, revision).around_the_photo(settings.prompt)),
+        "dot_id": vocabulary.dot_id,
+        "embedding_size": text_config.hidden_size,
+        "word_attention_heads": 0,
+        "coverage": False,
+        "tie_word_embeddings": False,
+    }
+    model = DHPVModel(DHPVConfig(**fields))
+    for kind, tokens in model.worker.named_buffers(recurse=False):
+        tokens.copy_(torch.tensor(getattr(vocabulary, kind)))
+    return model
+
+
+def ready_for(stage: StageName, model: DHPVModel, recipe: Recipe) -> DHPVModel:
+    """The model with the networks, dropout rates and generation config that it has from this stage on."""
+    config, settings, changes = model.config, getattr(recipe, stage), dict[str, Any]()
+    if stage == "pretrain":
+        config.update({key: getattr(settings, key) for key in ("stop_loss_weight", "dropout", "region_dropout")})
+    if stage in STALING:
+        stale = [name for name in ("value_network", "retrieval") if getattr(getattr(model, name), "cues", None)]
+        changes = {f"has_{name}": False for name in stale} | (
+            {"has_confidence": False} if config.has_confidence else {}
+        )
+    elif stage == "retrieval" and not config.has_retrieval:
+        changes = {"has_retrieval": True}
+    elif stage == "value_networks":
+        has_confidence = settings.target == "judge"
+        if not config.has_value_network or config.has_confidence != has_confidence:
+            model.value_network = None
+            changes = {"has_value_network": True, "has_confidence": has_confidence}
+    if changes:
+        keeps_size = model.retrieval is not None or model.value_network is not None
+        model = rebuilt(model, **changes, value_size=config.value_size if keeps_size else recipe.value_size)
+
+    model.generation_config.min_confidence = recipe.value_networks.min_confidence  # type: ignore[attr-defined]
+    if not model.config.has_confidence:
+        del model.generation_config.min_confidence  # type: ignore[attr-defined]
+    for module in model.modules():
+        if isinstance(module, Dropout):
+            module.p = settings.dropout
+    model.standardizer.dropout.p = settings.region_dropout
     return model
 
 
@@ -57,5 +124,6 @@ def rebuilt(model: DHPVModel, **changes: Any) -> DHPVModel:
 def with_vocabulary(model: DHPVModel, processor: DHPVProcessor) -> DHPVModel:
     """The model for a processor that has learned more words, which start out as unlikely as the rarest old one."""
     grown = rebuilt(model, **_processor_fields(processor))
+    assert isinstance(grown.worker, LSTMWorker) and isinstance(model.worker, LSTMWorker)
     grown.worker.output.bias[model.config.vocab_size :] = model.worker.output.bias.min()
     return grown

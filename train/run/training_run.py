@@ -1,5 +1,6 @@
 """A whole run: the stages in the paper's order, each starting from the best model of the one before."""
 
+import json
 import logging
 from contextlib import nullcontext
 from dataclasses import replace
@@ -9,19 +10,25 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
+import dhpv
 from dhpv.modeling_dhpv import DHPVModel
-from dhpv.train.credit.metric import load_user_metrics
-from dhpv.train.data.preparation import Inputs, prepare
+from dhpv.processing.processing_dhpv import DHPVProcessor
+from dhpv.train.data.preparation import Inputs, digest, prepare
 from dhpv.train.hub.model_card import write_model_card
 from dhpv.train.hub.publishing import Publisher
 from dhpv.train.loop import Loop, LoopOptions, seed_from
-from dhpv.train.recipe import BUILT_IN_METRICS, STAGES, Recipe, StageName
+from dhpv.train.recipe import STAGES, StageName
+from dhpv.train.recipe_files import Choice
+from dhpv.train.stages.confidence import Confidence
 from dhpv.train.stages.policy import Rewards, Values
-from dhpv.train.stages.stage import Pretrain, Stage, Workbench
+from dhpv.train.stages.pretrain import Pretrain
+from dhpv.train.stages.stage import Stage
 from dhpv.train.stages.values import RetrievalStage, ValueNetworks
+from dhpv.train.stages.workbench import Workbench
 
 from .curves import draw_curves
-from .folder import RunFolder, write_atomically
+from .folder import OUTCOME, RunFolder, write_run_file
+from .models import ready_for
 from .processes import Processes
 
 logger = logging.getLogger(__name__)
@@ -31,23 +38,31 @@ STAGE_CLASSES: dict[str, type[Stage]] = {
 }
 
 
+def stage_for(name: StageName, model: DHPVModel, bench: Workbench) -> Stage:
+    model = ready_for(name, model, bench.recipe)
+    learns_judge = name == "value_networks" and model.config.has_confidence
+    return (Confidence if learns_judge else STAGE_CLASSES[name])(model, bench)
+
+
 class TrainingRun:
     def __init__(
         self,
         inputs: Inputs,
-        recipe: Recipe,
+        choice: Choice,
         folder: RunFolder,
         processes: Processes,
         options: LoopOptions,
         publisher: Publisher | None = None,
     ) -> None:
-        self.inputs, self.recipe, self.folder, self.processes = inputs, recipe, folder, processes
-        self.options, self.publisher = options, publisher
+        self.inputs, self.choice, self.folder, self.processes = inputs, choice, folder, processes
+        self.recipe, self.options, self.publisher = choice.recipe, options, publisher
 
-    def train(self) -> None:
-        """Run the stages that the folder has not finished yet."""
+    def train(self) -> tuple[DHPVModel, DHPVProcessor, dict[str, Any], bool]:
+        """Run the stages that the folder has not finished yet.
+
+        Returns the best model, its processor, its validation scores and whether it differs from the first model.
+        """
         folder, processes = self.folder, self.processes
-        load_user_metrics(self.recipe.rewards.metric)  # fails now rather than after pretraining
         with folder.locked() if processes.is_main else nullcontext():
             processes.wait()
             stages = folder.plan(self.recipe)
@@ -58,26 +73,46 @@ class TrainingRun:
                     logger.info("%s is already finished", name)
                 else:
                     if processes.is_main:
-                        folder.begin(name, self.recipe, fingerprints, self._launch())
+                        folder.begin(name, self.choice, fingerprints, self._launch())
                     processes.wait()
                     torch.manual_seed(seed_from(self.recipe.seed, STAGES.index(name)))
-                    self._run_stage(STAGE_CLASSES[name](model.to(processes.device), bench))
+                    self._run_stage(stage_for(name, model.to(processes.device), bench))
                 model = _load_stage(folder.stage(name) / "best")
                 if self.publisher:
                     self.publisher.publish(folder.stage(name) / "best", name)
                     self.publisher.publish(folder.path, "main")
             if processes.is_main:
-                write_atomically(folder.path / "curves.png", draw_curves(folder.read_metrics()))
-            logger.info("The best model is in %s", folder.path)
+                write_run_file(folder.path / "curves.png", draw_curves(folder.read_metrics()))
+            outcome = folder.outcome(stages[-1])
+            if outcome.get("unchanged"):
+                logger.warning("Training did not improve on the starting model, so %s holds that model", folder.path)
+            else:
+                logger.info("The best model is in %s", folder.path)
+            return model.to(processes.device), bench.processor, outcome.get("scores", {}), not outcome.get("unchanged")
 
     def _prepare(self, stages: list[StageName]) -> tuple[DHPVModel, Workbench, dict[str, str | None]]:
-        record, own_model = self.folder.read_record(), self.folder.outlived_its_starter()
-        inputs = replace(self.inputs, init_from=str(self.folder.path)) if own_model else self.inputs
+        inputs, recorded = self.inputs, self.folder.read_record().get("fingerprints")
+        # The run remembers which photos could not be downloaded, so one that appears later does not change its data.
+        unavailable = self.folder.path / ".unavailable.json"
+        if not recorded and self.processes.is_main:
+            unavailable.unlink(missing_ok=True)
+        self.processes.wait()
+        inputs = replace(inputs, source_options=inputs.source_options | {"unavailable_list": unavailable})
+        # An upgrade replaces the package's checkpoints. A run that began from one goes on from its own model.
+        outlived = (
+            recorded
+            and recorded["init_from"]
+            and inputs.init_from
+            and Path(inputs.init_from).parent.name == Path(dhpv.STARTER).parent.name
+            and (self.folder.path / "model.safetensors").exists()
+            and digest(DHPVModel.from_pretrained(inputs.init_from, dtype=torch.float32)) != recorded["init_from"]
+        )
+        if outlived:
+            inputs = replace(inputs, init_from=str(self.folder.path))
         model, bench, fingerprints = prepare(inputs, self.recipe, stages, self.processes)
-        if own_model:
-            fingerprints["init_from"] = record["fingerprints"]["init_from"]
-        if record:
-            self.folder.check_unchanged(record["fingerprints"], fingerprints)
+        if recorded:
+            fingerprints |= {"init_from": recorded["init_from"]} if outlived else {}
+            self.folder.check_unchanged(recorded, fingerprints)
         return model, bench, fingerprints
 
     def _launch(self) -> dict[str, Any]:
@@ -92,46 +127,54 @@ class TrainingRun:
 
     def _run_stage(self, stage: Stage) -> None:
         folder, accelerator = self.folder, self.processes.accelerator
+        earlier = folder.read_record()["begun"][:-1]
+        was_unchanged = folder.outcome(earlier[-1]).get("unchanged") if earlier else self.inputs.init_from is not None
+
+        def outcome(scores: dict[str, Any]) -> dict[str, Any]:
+            return {"scores": scores, "unchanged": bool(was_unchanged and loop.state.progress.best_step == 0)}
 
         def show_best(scores: dict[str, Any]) -> None:
             with folder.staged(folder.path) as partial:
-                self._save(stage, partial, scores)
+                self._save(stage, partial, outcome(scores))
 
         if not accelerator.trackers:
             accelerator.init_trackers("dhpv")
         loop = Loop(stage, folder, self.options, on_best=show_best if stage.trains_policy else lambda _: None)
         loop.run(start_counts=stage.name != "pretrain" or self.inputs.init_from is not None)
-        state, measure = loop.state, stage.selects_by
+        state, measure = loop.state, stage.measure
         if state.progress.best_step == 0:
             logger.info("%s did not improve %s: the model from before it stays the best", stage.name, measure)
         else:
             best = state.progress.best_scores[measure]
             logger.info("%s: the best %s is %.4g, after step %d", stage.name, measure, best, state.progress.best_step)
 
+        last = {name: parameter.detach().clone() for name, parameter in state.parameters.items()}
+        state.load_weights(state.best)
         scores = state.progress.best_scores if stage.trains_policy else stage.bench.score_policy(stage.model)
         if self.processes.is_main:
-            last = {name: parameter.detach().clone() for name, parameter in state.parameters.items()}
-            state.load_weights(state.best)
             show_best(scores)
             with folder.staged(folder.stage(stage.name)) as partial:
-                self._save(stage, partial / "best", scores)
+                self._save(stage, partial / "best", outcome(scores))
+                (partial / OUTCOME).write_text(json.dumps(outcome(scores), indent=2))
                 state.load_weights(last)
                 self._save(stage, partial)
             loop.checkpoints.clear()
         self.processes.wait()
 
-    def _save(self, stage: Stage, path: Path, scores: dict[str, Any] | None = None) -> None:
+    def _save(self, stage: Stage, path: Path, outcome: dict[str, Any] | None = None) -> None:
         bench = stage.bench
         stage.model.save_pretrained(path)
         bench.processor.save_pretrained(path)
-        if scores:
+        if outcome:
             write_model_card(
                 path,
                 recipe=self.recipe.model_dump() | {"stages": self.folder.read_record()["begun"]},
-                data_name=self.inputs.data,
-                data_counts={"train": len(bench.train.one_a_photo), "validation": len(bench.validation.one_a_photo)},
-                scores={name: scores[name] for name in BUILT_IN_METRICS},
+                data_name=self.inputs.name,
+                data_counts={"train": len(bench.train.every_photo), "validation": len(bench.validation.every_photo)},
+                scores=outcome["scores"],
                 stage=stage.name,
+                init_from=self.inputs.init_from,
+                unchanged=outcome["unchanged"],
             )
 
 

@@ -1,27 +1,33 @@
 """The stages that reinforce the policy: with rewards (Eq. 18 and 19), then with learned values (Eq. 20 and 21)."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dhpv.generation_options import GenerationOptions
 from dhpv.layers import fixed_weights
-from dhpv.manager import masked_mean
+from dhpv.manager import Scene
 from dhpv.modeling_dhpv import DHPVModel
 from dhpv.paragraph_search import ParagraphWriter
-from dhpv.token_layout import PAD, spread, to_grid
+from dhpv.token_layout import PAD, sentence_mask, spread, to_grid
 from dhpv.train.credit import kinds
 from dhpv.train.credit.kinds import Credit, Episode
-from dhpv.train.credit.metric import RewardMetric, SentenceTargets
-from dhpv.train.credit.rewards import policy_gradient_loss
-from dhpv.train.data.examples import Batch
+from dhpv.train.credit.metric import Photos, RewardMetric, SentenceTargets
+from dhpv.train.credit.rewards import expected_return, gains, policy_gradient_loss, sentence_rewards
+from dhpv.train.credit.truth import Truth
+from dhpv.train.data.examples import Batch, Examples
 from dhpv.train.recipe import Half, RewardSettings, ValueSettings
 from dhpv.word_rules import WordRules
+from dhpv.worker import Briefs
 
-from .stage import Stage, Workbench
+from .stage import Loss, Stage
+from .workbench import Workbench
 
 ENTROPY_STRIDE = 8  # the logged entropy is that at every eighth word
 
@@ -29,24 +35,38 @@ ENTROPY_STRIDE = 8  # the logged entropy is that at every eighth word
 class PolicyGradient(Stage):
     """The policy writes, its words get credit, and the half whose turn it is learns from that."""
 
+    objective = "reward"
     settings: RewardSettings | ValueSettings
 
     def __init__(self, model: DHPVModel, bench: Workbench) -> None:
         super().__init__(model, bench)
         # The policy that explores and learns is the one that decodes, penalties included.
-        decoding = GenerationOptions.resolve(model.generation_config, num_beams=1)
+        decoding = GenerationOptions.resolve(
+            model.generation_config, num_beams=1, num_sentences=self.settings.sentences
+        )
         exploring = replace(
             decoding, do_sample=True, temperature=self.settings.temperature, num_return_sequences=self.settings.samples
         )
-        self.decoding = WordRules(model.config, decoding, model.device)
-        self.exploring = WordRules(model.config, exploring, model.device)
+        self.decoding = WordRules(model.worker.lexicon(), decoding)
+        self.exploring = WordRules(model.worker.lexicon(), exploring)
+
+    @property
+    def examples(self) -> Examples:
+        return self.bench.train if self.bench.recipe.needs_paragraphs(self.name) else self.bench.train.of_photos()
 
     @abstractmethod
     def assign(self, kind: str, episode: Episode) -> Credit: ...
 
     @abstractmethod
-    def raw_reward(self, episode: Episode) -> Tensor:
-        """What each paragraph earns, before any baseline."""
+    def sentence_rewards(self, episode: Episode) -> Tensor:
+        """What each sentence adds to its paragraph's reward, before any baseline: (paragraphs, sentences)."""
+
+    @abstractmethod
+    def validation_rewards(self, ids: Tensor, rows: Tensor) -> dict[str, float]: ...
+
+    def validate(self) -> dict[str, Any]:
+        ids, rows = self.bench.describe_validation(self.model)
+        return self.validation_rewards(ids, rows) | self.bench.score_paragraphs(ids, rows)
 
     def turn(self, step: int) -> tuple[Half, str]:
         turns = list(self.settings.turns.items())
@@ -56,46 +76,50 @@ class PolicyGradient(Stage):
         half = "both" if step is None else self.turn(step)[0]
         return super().networks() if half == "both" else [getattr(self.model, half)]
 
-    def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        model, (_, kind) = self.model.eval(), self.turn(step)
-        episode = self.play(batch, greedy=self.settings.greedy or kind == "rewrite")
+    def losses(self, batch: Batch, step: int) -> Iterator[Loss]:
+        """The whole batch is written at once, which is fast, and learned from in passes, which bounds the memory."""
+        (_, kind), settings = self.turn(step), self.settings
+        self.model.eval()
         with fixed_weights():
-            sentences, words, advantages = self.assign(kind, episode)
-            figures = {"reward": self.raw_reward(episode).mean()}
-        log_probs, figures["entropy"] = self.log_probs(episode, sentences, words)
-        figures["words"] = self.decoding.count_words(episode.grid.flatten(1)).float().mean()
+            episode = self.play(batch, greedy=settings.greedy or kind == "rewrite")
+            credit, rewards = self.assign(kind, episode), self.sentence_rewards(episode)
+        figures = {
+            "reward": rewards.sum(1).mean(),
+            "words": self.decoding.count_words(episode.grid.flatten(1)).float().mean(),
+        }
+        grid, photo_of_sentence, samples = episode.grid, episode.briefs.photos, episode.samples
+        del episode  # with all that the Worker noted
 
-        loss = policy_gradient_loss(log_probs, advantages) / len(batch.rows)
-        if self.settings.cross_entropy_weight:
-            loss = loss + self.settings.cross_entropy_weight * model.train()(**batch.labelled).loss
-        return loss, figures
+        for photos in self.passes(batch):
+            model, part = self.model.eval(), batch.select(photos)
+            paragraphs = slice(photos.start * samples, photos.stop * samples)
+            scene = model.see(part.region_features, part.region_mask)
+            plan, briefs = model.plan(scene, grid[paragraphs])
+            sentences = credit.sentences - (photo_of_sentence < photos.start).sum()
+            own = (sentences >= 0) & (sentences < len(briefs.photos))
+            log_probs, entropy = self.log_probs(scene, briefs.select(sentences[own]), credit.words[own])
 
+            loss = policy_gradient_loss(log_probs, credit.advantages[own]) / len(part.rows)
+            if settings.stop_weight:
+                stop_logits = spread(plan.stop_logits.float(), sentence_mask(grid[paragraphs]))
+                loss = loss - settings.stop_weight * expected_return(stop_logits, rewards[paragraphs]).mean()
+            if settings.cross_entropy_weight:
+                loss = loss + settings.cross_entropy_weight * model.train()(**part.labelled).loss
+            yield Loss(len(part.rows), loss, figures | {"entropy": entropy})
+
+    @torch.no_grad()
     def play(self, batch: Batch, greedy: bool) -> Episode:
         model = self.model
-        features, mask = model.standardize(batch.region_features, batch.region_mask)
-        regions = model.manager.see(features, mask)
+        scene = model.see(batch.region_features, batch.region_mask)
         rules = self.decoding if greedy else self.exploring
-        writer = ParagraphWriter(model.manager, model.worker, regions, rules)
-        grid = to_grid(writer.write())
-        _, briefs = model.plan(regions, grid)
-        photos = torch.arange(len(mask), device=mask.device).repeat_interleave(len(grid) // len(mask))
-        return Episode(
-            model,
-            regions,
-            writer.tables,
-            self.exploring,
-            grid,
-            briefs,
-            batch.rows[photos],
-            masked_mean(features, mask)[photos],
-            greedy,
-        )
+        grid = to_grid(ParagraphWriter(model.manager, model.worker, scene, rules).write())
+        rows = batch.rows.repeat_interleave(len(grid) // len(batch.rows))
+        return Episode(model, scene, self.exploring, grid, model.plan(scene, grid)[1], rows, greedy)
 
-    def log_probs(self, episode: Episode, sentences: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
-        """log π of `words` (rows, longest) written in place of `sentences` (rows,), and π's mean entropy there."""
-        briefs = episode.briefs.select(sentences)
+    def log_probs(self, scene: Scene, briefs: Briefs, words: Tensor) -> tuple[Tensor, Tensor]:
+        """log π of `words` (briefs, longest), and π's mean entropy there."""
         chosen, entropies = [], []
-        for log_probs, distributions in self.model.worker(episode.regions, briefs, words, self.exploring):
+        for log_probs, distributions in self.model.worker(scene, briefs, words, self.exploring):
             chosen.append(log_probs)
             finite = distributions[::ENTROPY_STRIDE].clamp(min=-50)
             entropies.append(-finite.exp().mul_(finite).sum(1))
@@ -107,17 +131,33 @@ class Rewards(PolicyGradient):
     settings: RewardSettings
 
     @cached_property
+    def truth(self) -> Truth | None:
+        return self.bench.truth(self.bench.train) if "truth" in self.settings.metric else None
+
+    @cached_property
     def metric(self) -> RewardMetric:
-        return self._metric_against(self.bench.train.split.references)
+        return self._metric(self.bench.train, self.truth)
 
     @cached_property
     def against_sentences(self) -> tuple[RewardMetric, SentenceTargets]:
         targets = SentenceTargets(self.bench.train.split.references)
-        return self._metric_against(targets.texts), targets
+        return self._metric(self.bench.train, self.truth, targets), targets
 
-    def _metric_against(self, references: list[list[str]]) -> RewardMetric:
-        corpus, settings = self.bench.train.split.references, self.settings
-        return RewardMetric(references, corpus, self.bench.processor, settings.metric, settings.length_sigma)
+    def _metric(self, examples: Examples, truth: Truth | None, targets: SentenceTargets | None = None) -> RewardMetric:
+        bench, settings, split = self.bench, self.settings, examples.split
+        texts, rows = (
+            (targets.texts, targets.rows) if targets else (split.references, torch.arange(len(split.references)))
+        )
+        corpus = [references for references in bench.train.split.references if references]
+        photos = Photos(split, rows, truth, settings.false_cost)
+        return RewardMetric(
+            texts, corpus, bench.processor, settings.metric, settings.length_sigma, bench.user_metrics, photos
+        )
+
+    def losses(self, batch: Batch, step: int) -> Iterator[Loss]:
+        if self.truth:
+            self.truth.forget()
+        return super().losses(batch, step)
 
     def assign(self, kind: str, episode: Episode) -> Credit:
         settings = self.settings
@@ -130,8 +170,15 @@ class Rewards(PolicyGradient):
         metric, targets = self.against_sentences if settings.word_target == "sentence" else (self.metric, None)
         return kinds.word_credit(episode, metric, targets, settings.rollouts, settings.rollout_chunk)
 
-    def raw_reward(self, episode: Episode) -> Tensor:
-        return self.metric(episode.grid.flatten(1), episode.rows)
+    def sentence_rewards(self, episode: Episode) -> Tensor:
+        if self.settings.stop_weight:
+            return sentence_rewards(episode.grid, self.metric, episode.rows)
+        return self.metric(episode.grid.flatten(1), episode.rows)[:, None]  # only the sum is needed
+
+    def validation_rewards(self, ids: Tensor, rows: Tensor) -> dict[str, float]:
+        truth = self.bench.truth(self.bench.validation) if self.truth else None
+        scores = {"reward": float(self._metric(self.bench.validation, truth)(ids, rows).mean())}
+        return scores | ({"grounding": float(np.concatenate(truth.chances(ids, rows)).mean())} if truth else {})
 
 
 class Values(PolicyGradient):
@@ -142,5 +189,14 @@ class Values(PolicyGradient):
         assign = kinds.sentence_value_credit if kind == "sentence_value" else kinds.word_value_credit
         return assign(episode, self.settings.differences)
 
-    def raw_reward(self, episode: Episode) -> Tensor:
-        return self.model.require("value_network").paragraph_values(episode.mean_features, episode.grid)
+    def sentence_rewards(self, episode: Episode) -> Tensor:
+        return gains(self.model.require("value_network")(episode.reading)[1], episode.present)
+
+    def validation_rewards(self, ids: Tensor, rows: Tensor) -> dict[str, float]:
+        def values(batch: Batch) -> list[float]:
+            scene = self.model.see(batch.region_features, batch.region_mask)
+            grid = to_grid(ids.to(batch.rows)[[places[row] for row in batch.rows.tolist()]])
+            return self.model.require("value_network").paragraph_values(self.model.read(scene, grid)).tolist()
+
+        places = {row: place for place, row in enumerate(rows.tolist())}
+        return {"reward": float(np.mean(self.bench.for_each_validation_photo(values, bare=True)))}

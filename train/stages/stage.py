@@ -1,128 +1,89 @@
-"""What the loop needs of a stage, and the first stage: pretraining."""
+"""What the loop needs of a stage."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from dhpv.modeling_dhpv import DHPVModel
-from dhpv.processing.processing_dhpv import DHPVProcessor
-from dhpv.scoring import score
 from dhpv.train.data.examples import Batch, Examples
-from dhpv.train.data.imagined_regions import ImaginedRegions
 from dhpv.train.data.schedule import Phase
-from dhpv.train.recipe import Recipe, StageName
-from dhpv.train.run.processes import Processes
+from dhpv.train.recipe import StageName
 
-VALIDATION_BATCH = 64
+from .workbench import Workbench
+
+LOWER_IS_BETTER = ("perplexity", "loss")
 
 
-@dataclass
-class Workbench:
-    """What all stages of a run share."""
+class Loss(NamedTuple):
+    """Of one backward pass. The loss and the figures to log are means over its photos."""
 
-    recipe: Recipe
-    processor: DHPVProcessor
-    train: Examples
-    validation: Examples
-    processes: Processes
-
-    @cached_property
-    def imagined(self) -> ImaginedRegions:
-        return ImaginedRegions(self.train, len(self.processor.tokens))
-
-    @property
-    def contrast(self) -> Examples:
-        """The paragraphs that validation sets a photo's own against. A single photo has none in its own split."""
-        return self.validation if len(self.validation.split.references) > 1 else self.train
-
-    def for_each_validation_photo(self, measure: Callable[[Batch], list[Any]]) -> list[Any]:
-        """`measure` of all validation batches, joined. The batches are the same for any number of processes."""
-        photos = self.validation.one_a_photo
-        batches = [photos[start : start + VALIDATION_BATCH] for start in range(0, len(photos), VALIDATION_BATCH)]
-        results = self.processes.map(
-            lambda examples: measure(self.validation.batch(examples).to(self.processes.device)), batches
-        )
-        return [result for batch in results for result in batch]
-
-    def describe_validation(self, model: DHPVModel) -> tuple[list[str], list[list[str]]]:
-        """Each validation photo's paragraph, by the model's own generation config, and its references."""
-        paragraphs = self.for_each_validation_photo(
-            lambda batch: self.processor.batch_decode(model.generate(**batch.photos))
-        )
-        rows = self.validation.rows[self.validation.one_a_photo]
-        return paragraphs, [self.validation.split.references[row] for row in rows]
-
-    def score_policy(self, model: DHPVModel) -> dict[str, Any]:
-        paragraphs, references = self.describe_validation(model)
-        scores: dict[str, Any] = score(paragraphs, references, corpus=self.contrast.split.corpus)
-        words = float(np.mean([len(paragraph.split()) for paragraph in paragraphs]))
-        return scores | {"words": words, "samples": paragraphs[:3]}
+    photos: int
+    value: Tensor
+    figures: dict[str, Tensor]
 
 
 class Stage(ABC):
     name: ClassVar[StageName]
-    selects_by: ClassVar[str] = "cider"
+    objective: ClassVar[str]  # the validation figure that stands for what the stage optimises
     trains_policy: ClassVar[bool] = True
 
     def __init__(self, model: DHPVModel, bench: Workbench) -> None:
         self.model, self.bench = model, bench
         self.settings = getattr(bench.recipe, self.name)
-        for module in model.modules():
-            if isinstance(module, nn.Dropout):
-                module.p = self.settings.dropout
-        model.standardizer.dropout.p = self.settings.region_dropout
+
+    @property
+    def measure(self) -> str:
+        return self.objective if self.settings.select_by in ("objective", "last") else self.settings.select_by
+
+    def is_better(self, scores: dict[str, Any], best: dict[str, Any]) -> bool:
+        if not best or self.settings.select_by == "last":
+            return True
+        sign = -1 if self.measure in LOWER_IS_BETTER else 1
+        return sign * scores[self.measure] > sign * best[self.measure]
+
+    def prepare(self, scratch: Path) -> None:  # noqa: B027
+        """Work that comes before the first step. Its files may lie in `scratch` until the stage is finished."""
 
     def networks(self, step: int | None = None) -> list[nn.Module]:
         """The networks that learn in that step, or in any."""
         return [self.model.manager, self.model.worker]
 
+    @property
+    def examples(self) -> Examples:
+        return self.bench.train
+
     def phases(self) -> list[Phase]:
         return [Phase(self.settings.epochs, self.settings.text_only, self.settings.learning_rate)]
 
     @abstractmethod
-    def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss and the figures to log, each a mean over the batch's photos."""
+    def losses(self, batch: Batch, step: int) -> Iterator[Loss]:
+        """One for each of `passes(batch)`, computed only when it is asked for."""
 
-    def validate(self) -> dict[str, Any]:
-        return self.bench.score_policy(self.model)
+    def passes(self, batch: Batch) -> list[slice]:
+        size = self.settings.photos_per_pass or len(batch.rows)
+        return [slice(start, min(start + size, len(batch.rows))) for start in range(0, len(batch.rows), size)]
+
+    @abstractmethod
+    def validate(self) -> dict[str, Any]: ...
 
     @property
     def imagines(self) -> bool:
-        return bool(self.settings.text_only and len(self.bench.train.text_only))
+        return bool(self.settings.text_only and len(self.examples.text_only))
 
     def batch(self, examples: np.ndarray) -> Batch:
         return (self.bench.imagined if self.imagines else self.bench.train).batch(examples)
 
 
-class Pretrain(Stage):
-    """Eq. 17."""
+class SupervisedStage(Stage):
+    """A stage in which the photos of a batch have nothing to do with each other."""
 
-    name = "pretrain"
+    @abstractmethod
+    def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]: ...
 
-    def __init__(self, model: DHPVModel, bench: Workbench) -> None:
-        super().__init__(model, bench)
-        model.config.update(
-            {key: getattr(self.settings, key) for key in ("stop_loss_weight", "dropout", "region_dropout")}
-        )
-
-    def phases(self) -> list[Phase]:
-        """Imagined regions teach English better than they teach seeing, so the real ones have the last word."""
-        photos_alone = Phase(self.settings.photo_epochs, 0, self.settings.learning_rate / 2)
-        return super().phases() + [photos_alone] * self.imagines
-
-    def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        return self.model(**batch.labelled).loss, {}
-
-    def validate(self) -> dict[str, Any]:
-        def word_losses(batch: Batch) -> list[list[float]]:
-            log_probs = self.model(**batch.labelled).word_log_probs
-            return torch.stack([-log_probs.sum(1), batch.input_ids.count_nonzero(1)], dim=1).tolist()
-
-        loss, tokens = np.sum(self.bench.for_each_validation_photo(word_losses), axis=0)
-        return {"perplexity": float(np.exp(loss / tokens))} | super().validate()
+    def losses(self, batch: Batch, step: int) -> Iterator[Loss]:
+        for part in map(batch.select, self.passes(batch)):
+            yield Loss(len(part.rows), *self.loss(part, step))

@@ -13,12 +13,12 @@ from dhpv.token_layout import to_grid
 from dhpv.train.credit import kinds as credit
 from dhpv.train.credit.rollouts import prefix_values
 from dhpv.train.data.examples import Batch
-from dhpv.train.recipe import load_recipe
+from dhpv.train.recipe_files import load_recipe
 from dhpv.train.stages.policy import Rewards
 
 STOP, TEMPERATURE, PENALTY = 3, 1.6, 0.8
 SENTENCES = [[*words, STOP] for count in (1, 2) for words in product((4, 5), repeat=count)]
-PHOTO = torch.randn(1, 3, 6, generator=torch.Generator().manual_seed(0))
+PHOTO = torch.randn(1, 4, 16, generator=torch.Generator().manual_seed(0))
 
 
 def f(row):
@@ -27,7 +27,7 @@ def f(row):
     return words.count(4) - 0.7 * sum(map(int.__eq__, words, words[1:])) + 0.5 * (words[-1:] == [5])
 
 
-def metric(ids, targets):
+def metric(ids, targets, judged=None):
     return torch.tensor([f(row) for row in ids.tolist()])
 
 
@@ -38,7 +38,8 @@ def padded(rows):
 def make_stage(model, kind, sentences=2, samples=2):
     model.generation_config = GenerationConfig(num_sentences=sentences, max_sentence_words=2, repeat_penalty=PENALTY)
     settings = {"turns": f"{{both: {kind}}}", "samples": samples, "temperature": TEMPERATURE, "cross_entropy_weight": 0}
-    recipe = load_recipe("default", [f"rewards.{key}={value}" for key, value in (settings | {"rollouts": 2}).items()])
+    settings["photos_per_pass"] = 700
+    recipe = load_recipe("small", [f"rewards.{key}={value}" for key, value in (settings | {"rollouts": 2}).items()])
     stage = Rewards(model.eval(), SimpleNamespace(recipe=recipe))
     stage.metric = metric
     return stage
@@ -46,7 +47,7 @@ def make_stage(model, kind, sentences=2, samples=2):
 
 def batch(photos=1):
     rows = torch.zeros(photos, dtype=torch.long)
-    return Batch(PHOTO.expand(photos, -1, -1), torch.ones(photos, 3, dtype=torch.bool), rows[:, None], rows)
+    return Batch(PHOTO.expand(photos, -1, -1), torch.ones(photos, 4, dtype=torch.bool), rows[:, None], rows)
 
 
 def probability(model, before, words, current=()):
@@ -69,14 +70,22 @@ def gradient(model, objective):
 
 def assert_sampled_gradient(stage, objective, photos):
     torch.manual_seed(0)
-    exact, sampled = gradient(stage.model, objective), gradient(stage.model, -stage.loss(batch(photos), 0)[0])
+    loss = sum(part.value * part.photos / photos for part in stage.losses(batch(photos), 0))
+    exact, sampled = gradient(stage.model, objective), gradient(stage.model, -loss)
     assert (sampled - exact).norm() < 0.08 * exact.norm()
 
 
-@pytest.fixture
-def model(tiny_model):
-    model = tiny_model(vocab_size=6)
-    model.worker.readout.weight.data /= 3  # so that every paragraph gets sampled
+@pytest.fixture(params=["lstm", "pretrained"])
+def model(request, tiny_model, tiny_pretrained, monkeypatch):
+    if request.param == "lstm":
+        model = tiny_model(vocab_size=6, region_size=16)
+        model.worker.readout.weight.data /= 3  # so that every paragraph gets sampled
+        return model
+    model, _ = tiny_pretrained(has_value_network=True)
+    model.worker.starts_word.zero_()[[4, 5]] = True
+    model.worker.continues_word.zero_()
+    model.worker.unwritten.fill_(True)[[STOP, 4, 5]] = False
+    monkeypatch.setattr("dhpv.worker_pretrained.DOT_BIAS", 1.0)
     return model
 
 
@@ -115,7 +124,7 @@ def test_rewrites_give_the_gradient_of_each_sentences_expected_effect(model, mon
 
 def test_the_next_sentence_is_what_decoding_would_add(model):
     stage = make_stage(model, "rewrite")
-    photos = batch(6)._replace(region_features=3 * torch.randn(6, 3, 6, generator=torch.Generator().manual_seed(1)))
+    photos = batch(6)._replace(region_features=3 * torch.randn(6, 4, 16, generator=torch.Generator().manual_seed(1)))
     episode = stage.play(photos, greedy=True)
     expected = to_grid(model.generate(**photos.photos, num_sentences=3))[:, 2]
     assert [row[row > 0].tolist() for row in episode.next_sentences()] == [row[row > 0].tolist() for row in expected]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dhpv.train.data.schedule import Phase, Schedule
-from dhpv.train.stages.stage import Pretrain
+from dhpv.train.stages.pretrain import Pretrain
 
 
 def test_the_papers_rate_steps_down_every_three_epochs(workbench):

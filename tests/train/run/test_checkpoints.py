@@ -4,6 +4,7 @@ import errno
 import multiprocessing
 import os
 import pkgutil
+import shutil
 import signal
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ import torch
 from dhpv.train.recipe import STAGES
 from dhpv.train.rl import main
 from dhpv.train.run.folder import RunFolder
-from dhpv.train.stages.stage import Pretrain
+from dhpv.train.stages.pretrain import Pretrain
 
 EVERY_STEP = ("--checkpoint_steps", 1)
 
@@ -158,13 +159,13 @@ def test_a_run_resumes_after_an_upgrade_has_replaced_its_starter(smoke_arguments
         return main(smoke_arguments(tmp_path / run, "--init_from", starter, "--stages", "pretrain,rewards"))
 
     old, new = finished_run / "stages/pretrain", finished_run / "stages/values"
-    assert fine_tune("whole", old) == 0
+    monkeypatch.setattr("dhpv.STARTER", str(shutil.copytree(old, tmp_path / "hub_configs/starter")))
+    assert fine_tune("whole", "starter") == 0
     with monkeypatch.context() as patch:
         at_step(patch, "pretrain", 25, lambda *_: os.kill(os.getpid(), signal.SIGINT))
-        assert fine_tune("run", old) == 130
+        assert fine_tune("run", "starter") == 130
     assert fine_tune("run", new) == 1
 
-    began_from = RunFolder(tmp_path / "run").read_record()["fingerprints"]["init_from"]
-    monkeypatch.setattr("dhpv.train.run.folder.EARLIER_STARTERS", {began_from})
-    assert fine_tune("run", new) == 0
+    shutil.copytree(new, tmp_path / "hub_configs/starter", dirs_exist_ok=True)
+    assert fine_tune("run", "starter") == 0
     assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")

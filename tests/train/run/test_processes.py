@@ -15,7 +15,7 @@ from dhpv.train.loop import Loop, LoopOptions
 from dhpv.train.recipe import STAGES
 from dhpv.train.run.folder import RunFolder
 from dhpv.train.run.processes import Processes
-from dhpv.train.stages.stage import Pretrain
+from dhpv.train.stages.pretrain import Pretrain
 
 NO_DROPOUT = {"pretrain.dropout": 0, "pretrain.region_dropout": 0, "pretrain.batch_size": 13}
 

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 
 from dhpv.train.loop import Loop
 from dhpv.train.rl import main
-from dhpv.train.stages import stage
+from dhpv.train.stages import workbench
 
 train_step = Loop.train_step
 
@@ -28,5 +28,5 @@ def watched_step(loop, step, signals):
 
 if __name__ == "__main__":
     Loop.train_step = watched_step
-    stage.VALIDATION_BATCH = 1  # so that both processes get some of the two validation photos
+    workbench.VALIDATION_BATCH = 1  # so that both processes get some of the two validation photos
     sys.exit(main())

@@ -1,0 +1,3 @@
+"""This checkpoint ships with dhpv. `save_pretrained` and `dhpv push` write the code itself."""
+
+from dhpv.configuration_dhpv import DHPVConfig

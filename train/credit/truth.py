@@ -1,0 +1,62 @@
+"""The reward that looks at the photo: it pays for what is true and new, and charges for what is false."""
+
+from collections import defaultdict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dhpv.processing.feature_cache import CachedRegions
+from dhpv.processing.processing_dhpv import DHPVProcessor
+from dhpv.scoring.claims import claims, new_words
+from dhpv.scoring.judge import Judge
+from dhpv.token_layout import FULL_STOP, PAD
+
+# A true sentence earns 1 with this many new content words, nothing with one ("There is a sky."), and less with none.
+FULL_NEWS = 4
+
+
+def sentence_reward(chance: np.ndarray, news: np.ndarray, false_cost: float) -> np.ndarray:
+    """The expected reward of sentences with that `chance` of being true and that many new content words."""
+    return chance * (news.clip(max=FULL_NEWS) - 1) / (FULL_NEWS - 1) - (1 - chance) * false_cost
+
+
+class Truth:
+    """The judge, for paragraphs given as ids about the rows of one split."""
+
+    def __init__(self, judge: Judge, image_tokens: CachedRegions, processor: DHPVProcessor) -> None:
+        self.judge, self.image_tokens, self.processor = judge, image_tokens, processor
+        self._positions = {row: position for position, row in enumerate(image_tokens.rows)}
+        self._chances: dict[tuple[int, str], float] = {}
+
+    def forget(self) -> None:
+        """A verdict rounds differently beside other sentences, so a step must not reuse an earlier step's."""
+        self._chances.clear()
+
+    def chances(self, ids: Tensor, rows: Tensor) -> list[np.ndarray]:
+        """For each paragraph of `ids` (paragraphs, length), the chance that each of its sentences is true."""
+        return self._judged([self._sentences(line) for line in ids.tolist()], rows.tolist())
+
+    def rewards(self, ids: Tensor, rows: Tensor, false_cost: float) -> np.ndarray:
+        """The sum over each paragraph's sentences: (paragraphs,)."""
+        paragraphs = [self._sentences(line) for line in ids.tolist()]
+        pairs = zip(self._judged(paragraphs, rows.tolist()), paragraphs, strict=True)
+        return np.array(
+            [sentence_reward(chance, np.array(new_words(texts)), false_cost).sum() for chance, texts in pairs]
+        )
+
+    def _sentences(self, ids: list[int]) -> list[str]:
+        ids = [index for index in ids if index != PAD]
+        ends = [end for end, index in enumerate(ids, 1) if index == FULL_STOP or end == len(ids)]
+        return [self.processor.vocabulary.decode(ids[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+
+    @torch.no_grad()
+    def _judged(self, paragraphs: list[list[str]], rows: list[int]) -> list[np.ndarray]:
+        keys = [[(row, claim) for claim in claims(sentences)] for sentences, row in zip(paragraphs, rows, strict=True)]
+        lacking = defaultdict(list)
+        for row, claim in sorted({key for paragraph in keys for key in paragraph} - self._chances.keys()):
+            lacking[row].append(claim)
+        for row, texts in lacking.items():
+            [tokens] = self.image_tokens.batch([self._positions[row]])["region_features"]
+            self._chances |= zip([(row, text) for text in texts], self.judge(tokens, texts), strict=True)
+        return [np.array([self._chances[key] for key in paragraph]) for paragraph in keys]

@@ -1,0 +1,34 @@
+"""The first stage: cross-entropy on the reference paragraphs (Eq. 17)."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dhpv.token_layout import PAD
+from dhpv.train.data.examples import Batch
+from dhpv.train.data.schedule import Phase
+
+from .stage import SupervisedStage
+
+
+class Pretrain(SupervisedStage):
+    name = "pretrain"
+    objective = "perplexity"
+
+    def phases(self) -> list[Phase]:
+        """Imagined regions teach English better than they teach seeing, so the real ones have the last word."""
+        photos_alone = Phase(self.settings.photo_epochs, 0, self.settings.learning_rate / 2)
+        return super().phases() + [photos_alone] * self.imagines
+
+    def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
+        return self.model(**batch.labelled).loss, {}
+
+    def validate(self) -> dict[str, Any]:
+        def word_losses(batch: Batch) -> list[list[float]]:
+            log_probs = [self.model(**batch.select(part).labelled).word_log_probs for part in self.passes(batch)]
+            return torch.stack([-torch.cat(log_probs).sum(1), (batch.input_ids != PAD).sum(1)], dim=1).tolist()
+
+        loss, tokens = np.sum(self.bench.for_each_validation_photo(word_losses), axis=0)
+        return {"perplexity": float(np.exp(loss / tokens))} | self.bench.score_policy(self.model)
