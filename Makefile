@@ -14,7 +14,7 @@ demo: $(READY)
 ifdef IMAGE
 	$(BIN)/dhpv describe "$(IMAGE)"
 else
-	$(BIN)/dhpv describe $(foreach name,chelsea.png motorcycle_left.png camera.png,"$(SAMPLES)/$(name)")
+	$(BIN)/dhpv describe $(foreach name,astronaut.png coffee.png rocket.jpg chelsea.png motorcycle_left.png camera.png,"$(SAMPLES)/$(name)")
 endif
 
 test: $(READY)

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
+from dhpv.processing.sources.local_copies import explaining_an_unwritable_home
+
 # Each has a module with `add_arguments(parser)` and `run(arguments) -> int`, and a summary.
 COMMANDS = {
     "describe": (".describe.command", "write a paragraph about each photo"),
@@ -34,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for file names that the terminal's encoding lacks
     try:
-        return command.run(arguments)
+        with explaining_an_unwritable_home():
+            return command.run(arguments)
     except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

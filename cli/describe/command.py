@@ -13,7 +13,6 @@ from PIL import Image
 from tqdm import tqdm
 
 from dhpv.processing.photos import PHOTO_SUFFIXES, PhotoError, is_url, read_photo
-from dhpv.processing.sources.local_copies import explaining_an_unwritable_home
 from dhpv.processing.sources.options import add_source_arguments, source_options
 
 from .options import add_model_arguments, decoding_options, positive_integer
@@ -49,12 +48,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
 
 
-@explaining_an_unwritable_home()
 def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # we have a limit of our own
     failures: list[PhotoError] = []
-    subjects = _subjects(arguments, failures)
+    subjects = find_subjects(arguments, failures)
     results = ResultsFile(arguments.output) if arguments.output else None
     texts = TextsBesidePhotos() if arguments.txt else None
     if texts and subjects and not results and not arguments.picture:
@@ -65,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.picture.mkdir(parents=True, exist_ok=True)
 
     one_file = subjects is not None and [subject.photo for subject in subjects] == arguments.photos[:1]
-    described = _paragraphs(arguments, subjects, failures) if subjects != [] else ()
+    described = describe_subjects(arguments, subjects, failures) if subjects != [] else ()
     total = len(subjects) if subjects else None
     writers = [writer for writer in (results, texts) if writer]
     for subject, paragraph in tqdm(described, total=total, unit="photo", disable=None if writers else True):
@@ -102,7 +100,7 @@ def _check(arguments: argparse.Namespace) -> None:
             raise ValueError(f"{output}: --output must not be a photo or one of the inputs")
 
 
-def _subjects(arguments: argparse.Namespace, failures: list[PhotoError]) -> list[Subject] | None:
+def find_subjects(arguments: argparse.Namespace, failures: list[PhotoError]) -> list[Subject] | None:
     """What to describe, or None for every image in the feature files."""
     if arguments.data:
         needs_photos = not arguments.features
@@ -115,9 +113,10 @@ def _subjects(arguments: argparse.Namespace, failures: list[PhotoError]) -> list
     return subjects
 
 
-def _paragraphs(
+def describe_subjects(
     arguments: argparse.Namespace, subjects: list[Subject] | None, failures: list[PhotoError]
 ) -> Iterator[tuple[Subject, Paragraph]]:
+    """Each subject with its paragraph. A photo that cannot be read is reported and added to `failures`."""
     from .describer import Describer
 
     describer = Describer.from_arguments(arguments)

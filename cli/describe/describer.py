@@ -26,7 +26,7 @@ class Describer:
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> Self:
         """Load what the flags of `add_model_arguments` name."""
-        name, device = arguments.model or dhpv.STARTER, _device(arguments.device)
+        name, device = dhpv.checkpoint_path(arguments.model or "starter"), _device(arguments.device)
         saved = read_config(name, arguments.revision)
         if saved.get("model_type") != dhpv.DHPVConfig.model_type:
             raise ValueError(f"{name}: not a DHPV checkpoint, but one of the type {saved.get('model_type')!r}")

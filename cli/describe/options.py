@@ -5,6 +5,7 @@ from typing import Any
 
 # Arguments of `generate()`, which checks their values.
 DECODING_FLAGS = {
+    "min_confidence": (float, "after the first sentence, leave out those whose chance of being true is lower (0 to 1)"),
     "num_beams": (int, "search with this many beams"),
     "length_penalty": (float, "beams are ranked by their log-probability over their length to this power"),
     "temperature": (float, "when sampling, lower is more cautious"),
@@ -24,7 +25,7 @@ DECODING_FLAGS = {
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
-    add("--model", help="a checkpoint's folder or Hub id (default: the starter checkpoint)")
+    add("--model", help="starter, small, or a checkpoint's folder or Hub id (default: starter)")
     add("--revision", help="its branch, tag or commit on the Hub")
     add("--device", help="such as cpu or cuda:1 (default: cuda if there is one, or else cpu)")
 
