@@ -10,7 +10,7 @@ import torch
 from transformers import AutoTokenizer, BatchFeature, PreTrainedTokenizerFast, ProcessorMixin
 from transformers.utils import to_py_obj
 
-from .regions import TOKENS, RegionEncoder
+from .regions import TOKENS, RegionEncoder, Regions, pad_regions
 from .regions_tokens import read_token_config
 from .text import is_word
 from .text_subwords import SubwordVocabulary
@@ -135,7 +135,7 @@ class DHPVProcessor(ProcessorMixin):
         """Prepare a batch for the model's `forward` or `generate`.
 
         Args:
-            images: a photo or a list of photos, each a path, a URL, bytes or a PIL image.
+            images: a photo or a list of photos, each a path, a URL, bytes, a PIL image or its `Regions`.
             text: a paragraph for each photo: the target of `forward`, or the opening sentences of `generate`.
             return_tensors: "pt" or "np".
             padding: a batch is always padded to its longest paragraph, and nothing else is accepted.
@@ -157,12 +157,9 @@ class DHPVProcessor(ProcessorMixin):
         return BatchFeature(inputs, tensor_type=return_tensors)
 
     def _encode_photos(self, photos: list[Any], device: str | torch.device | None) -> dict[str, torch.Tensor]:
-        features, boxes = self.region_encoder.encode(photos, device=device)
-        return {
-            "region_features": features.float(),
-            "region_mask": torch.ones(features.shape[:2], dtype=torch.bool),
-            "region_boxes": boxes,
-        }
+        new = [photo for photo in photos if not isinstance(photo, Regions)]
+        encoded = map(Regions, *self.region_encoder.encode(new, device=device)) if new else iter(())
+        return pad_regions([photo if isinstance(photo, Regions) else next(encoded) for photo in photos])
 
     def _encode_paragraphs(self, paragraphs: list[str]) -> dict[str, torch.Tensor]:
         rows = [
@@ -196,7 +193,9 @@ class DHPVProcessor(ProcessorMixin):
 def _as_list(items: Any) -> list[Any]:
     if items is None:
         return []
-    return list(items) if isinstance(items, Sequence) and not isinstance(items, str | bytes) else [items]
+    if isinstance(items, Regions) and items.region_features.ndim == 3:
+        return list(map(Regions, *items))
+    return list(items) if isinstance(items, Sequence) and not isinstance(items, str | bytes | Regions) else [items]
 
 
 DHPVProcessor.register_for_auto_class("AutoProcessor")

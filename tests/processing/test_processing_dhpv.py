@@ -9,7 +9,7 @@ from PIL import Image
 from transformers import TextStreamer
 
 from dhpv import DHPVProcessor
-from dhpv.processing.regions import RegionEncoder
+from dhpv.processing.regions import RegionEncoder, Regions
 from dhpv.processing.text import split_tokens
 
 PARAGRAPHS = [
@@ -124,6 +124,16 @@ def test_photos_become_the_encoders_regions(tiny_encoder):
     assert torch.equal(inputs["region_boxes"], expected.region_boxes)
     assert inputs["region_mask"].tolist() == [[True] * 50] * 2
     assert torch.equal(processor(images=photos[1])["region_features"][0], inputs["region_features"][1])
+    for images in (expected, [next(encoder.encode_each(photos)), photos[1]]):
+        assert torch.equal(processor(images=images)["region_features"], inputs["region_features"])
+
+
+def test_computed_regions_are_padded_and_need_no_encoder(processor):
+    one, two = (Regions(torch.full((count, 3), count).half(), torch.ones(count, 4)) for count in (1, 2))
+    inputs = processor(images=[one, two])
+    assert inputs["region_features"].tolist() == [[[1] * 3, [0] * 3], [[2] * 3] * 2]
+    assert inputs["region_mask"].tolist() == [[True, False], [True, True]]
+    assert processor(images=two)["region_boxes"].shape == (1, 2, 4)
 
 
 @pytest.mark.parametrize(
