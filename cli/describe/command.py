@@ -16,7 +16,8 @@ from dhpv.processing.photos import PHOTO_SUFFIXES, PhotoError, is_url, read_phot
 from dhpv.processing.sources.options import add_source_arguments, source_options
 
 from .options import add_model_arguments, decoding_options, positive_integer
-from .picture import Paragraph, draw_picture, picture_name
+from .paragraph import Paragraph
+from .picture import draw_picture, picture_name
 from .results import ResultsFile, TextsBesidePhotos
 from .subjects import Subject, subjects_of_paths, subjects_of_split
 
@@ -42,8 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--txt", action="store_true", help="write a .txt beside each photo, except where a person has written one")
     add("--picture", metavar="FOLDER", type=Path, help="also draw each photo beside its sentences and their regions")
+    add("--confidence", action="store_true", help="also give each sentence's chance of being true")
     add("--batch_size", "--batch-size", metavar="N", type=positive_integer, default=16, help="(default: 16)")
-    add("--opening", metavar="TEXT", help="sentences that every paragraph continues from")
+    add("--opening", metavar="TEXT", help="text that every paragraph continues from")
     add_model_arguments(parser)
     add_source_arguments(parser)
 
@@ -53,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # we have a limit of our own
     failures: list[PhotoError] = []
     subjects = find_subjects(arguments, failures)
-    results = ResultsFile(arguments.output) if arguments.output else None
+    results = ResultsFile(arguments.output, arguments.confidence) if arguments.output else None
     texts = TextsBesidePhotos() if arguments.txt else None
     if texts and subjects and not results and not arguments.picture:
         asked, subjects = len(subjects), list(filter(texts.may_write, subjects))
@@ -63,14 +65,15 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.picture.mkdir(parents=True, exist_ok=True)
 
     one_file = subjects is not None and [subject.photo for subject in subjects] == arguments.photos[:1]
-    described = describe_subjects(arguments, subjects, failures) if subjects != [] else ()
+    described = describe_subjects(arguments, subjects, failures, arguments.confidence) if subjects != [] else ()
     total = len(subjects) if subjects else None
     writers = [writer for writer in (results, texts) if writer]
     for subject, paragraph in tqdm(described, total=total, unit="photo", disable=None if writers else True):
         for writer in writers:
-            writer.add(subject, paragraph.text)
+            writer.add(subject, paragraph)
         if not writers:
-            print(paragraph.text if one_file else f"{subject.name}: {paragraph.text}", flush=True)
+            for line in _with_percentages(paragraph) if arguments.confidence else [paragraph.text]:
+                print(line if one_file else f"{subject.name}: {line}", flush=True)
         if arguments.picture and subject.photo:
             picture = draw_picture(read_photo(subject.photo), paragraph)
             picture.save(arguments.picture / picture_name(subject.image_id), compress_level=3)
@@ -85,6 +88,10 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
+def _with_percentages(paragraph: Paragraph) -> list[str]:
+    return [f"{sentence.percentage:>3} {sentence.text}" for sentence in paragraph.sentences]
+
+
 def _check(arguments: argparse.Namespace) -> None:
     if bool(arguments.photos) == bool(arguments.data or arguments.features):
         raise ValueError("give either photos, or --data or --features")
@@ -94,6 +101,8 @@ def _check(arguments: argparse.Namespace) -> None:
         raise ValueError("--picture needs photos: give --data beside --features")
     if arguments.txt and (not arguments.photos or any(map(is_url, arguments.photos))):
         raise ValueError("--txt needs photos or folders on this machine")
+    if arguments.confidence and arguments.txt and not arguments.output:
+        raise ValueError("--txt writes plain text, so --confidence needs --output beside it")
     if output := arguments.output:
         inputs = [Path(path).resolve() for path in [arguments.data, *(arguments.features or [])] if path]
         if output.suffix.lower() in PHOTO_SUFFIXES or output.resolve() in inputs:
@@ -114,19 +123,21 @@ def find_subjects(arguments: argparse.Namespace, failures: list[PhotoError]) -> 
 
 
 def describe_subjects(
-    arguments: argparse.Namespace, subjects: list[Subject] | None, failures: list[PhotoError]
+    arguments: argparse.Namespace, subjects: list[Subject] | None, failures: list[PhotoError], confidence: bool = False
 ) -> Iterator[tuple[Subject, Paragraph]]:
     """Each subject with its paragraph. A photo that cannot be read is reported and added to `failures`."""
     from .describer import Describer
 
     describer = Describer.from_arguments(arguments)
+    if confidence and not describer.model.config.has_confidence:
+        raise ValueError("--confidence needs a checkpoint whose value networks have learned the judge")
     if arguments.features:
         stream = _imported(describer, arguments.features, subjects)
     else:
         stream = _encoded(describer, subjects or [], failures, cached=bool(arguments.data))
-    options = {"opening": arguments.opening, "explain": bool(arguments.picture), **decoding_options(arguments)}
+    explain, options = confidence or bool(arguments.picture), decoding_options(arguments)
     while batch := list(islice(stream, arguments.batch_size)):
-        paragraphs = describer.describe([regions for _, regions in batch], **options)
+        paragraphs = describer.describe([regions for _, regions in batch], arguments.opening, explain, **options)
         yield from zip((subject for subject, _ in batch), paragraphs, strict=True)
 
 

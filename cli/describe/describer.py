@@ -3,19 +3,17 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import torch
-from torch import Tensor
-from transformers import BatchFeature
-from transformers.utils import to_py_obj
 
 import dhpv
-from dhpv.processing.regions import Regions, pad_regions
-from dhpv.processing.regions_networks import load_pretrained, read_config
+from dhpv.processing.regions import Regions
+from dhpv.processing.regions_networks import load_pretrained, quiet_transformers, read_config
 from dhpv.processing.text_vocabulary import FULL_STOP_ID, PAD_ID, UNKNOWN_ID
 
-from .picture import Paragraph, Sentence
+from .paragraph import Paragraph, Sentence, completing_tokens
 
 
 @dataclass(frozen=True)
@@ -35,52 +33,45 @@ class Describer:
         torch.manual_seed(arguments.seed)
         return cls(model, processor)
 
-    @torch.no_grad()
     def describe(
         self, batch: Sequence[Regions], opening: str | None = None, explain: bool = False, **options: Any
     ) -> list[Paragraph]:
-        """A paragraph for each image. With `explain`, it has its sentences' attention and its words' values."""
-        fingerprint = {"processor_fingerprint": torch.full((len(batch),), self.processor.fingerprint)}
-        inputs = BatchFeature(pad_regions(batch) | fingerprint).to(self.model.device)
-        if opening:
-            options["input_ids"] = self._opening_ids(opening).expand(len(batch), -1)
-        output: Any = self.model.generate(**inputs, **options, return_dict_in_generate=explain)
+        """A paragraph for each image. Only with `explain`, which costs a second pass, does it have its sentences."""
+        inputs = self.processor(images=batch, text=[opening] * len(batch) if opening else None)
+        if opening and UNKNOWN_ID in (ids := inputs["input_ids"][0]):
+            raise ValueError(f"the opening has words that the model does not know: {self.processor.decode(ids)}")
+        with quiet_transformers():  # a pretrained Worker loads its base here
+            output: Any = self.model.generate(
+                **inputs.to(self.model.device), **options, return_dict_in_generate=explain
+            )
         if not explain:
             return [Paragraph(text) for text in self.processor.batch_decode(output)]
+        return [self._explained(output, row, regions.region_boxes.tolist()) for row, regions in enumerate(batch)]
 
-        texts = self.processor.batch_decode(output.sequences)
+    def _explained(self, output: Any, row: int, boxes: list[list[float]]) -> Paragraph:
+        ids, values, confidences = output.sequences[row].tolist(), output.word_values, output.confidences
         # A Worker that attends does the looking, and leaves the Manager's attention nearly the same for all sentences.
-        looked = output.get("worker_attentions", output.region_attentions)
-        values = [None] * len(batch)
-        if self.model.value_network is not None:
-            values = to_py_obj(self.model.estimate_values(**inputs, input_ids=output.sequences).word_values)
-        paragraphs = []
-        for row, (_, boxes) in enumerate(batch):
-            attentions = looked[row, :, : len(boxes)].tolist()
-            sentences = self._sentences(output.sequences[row].tolist(), values[row], attentions)
-            paragraphs.append(Paragraph(texts[row], sentences, boxes.tolist()))
-        return paragraphs
-
-    def _opening_ids(self, opening: str) -> Tensor:
-        ids = self.processor(text=opening)["input_ids"]
-        if UNKNOWN_ID in ids:
-            raise ValueError(f"--opening has words that the model does not know: {self.processor.decode(ids[0])}")
-        return ids.to(self.model.device)
-
-    def _sentences(self, ids: list[int], values: list[float] | None, attentions: list[list[float]]) -> list[Sentence]:
-        ids = [index for index in ids if index != PAD_ID]
-        ends = [end for end, index in enumerate(ids, 1) if index == FULL_STOP_ID or end == len(ids)]
+        looked = output.get("worker_attentions", output.region_attentions)[row, :, : len(boxes)]
         sentences = []
-        for start, end, attention in zip([0, *ends], ends, attentions, strict=False):
-            words = self.processor.decode(ids[start:end]).split()
-            if values is None:
-                sentences.append(Sentence(words, attention))
-                continue
-            # Marks join the word beside them, so a word's first token is the one that lengthens the text by a word.
-            lengths = [len(self.processor.decode(ids[start : stop + 1]).split()) for stop in range(start, end)]
-            firsts = [start + sum(length <= word for length in lengths) for word in range(len(words))]
-            sentences.append(Sentence(words, attention, [values[first] for first in firsts]))
-        return sentences
+        for index, span in enumerate(sentence_spans(ids)):
+            prefixes = self.processor.batch_decode([ids[span.start : token + 1] for token in span])
+            words = [span[token] for token in completing_tokens(prefixes)]
+            sentences.append(
+                Sentence(
+                    text=prefixes[-1],
+                    attention=looked[index].tolist(),
+                    values=None if values is None else values[row, words].tolist(),
+                    confidence=None if confidences is None else float(confidences[row, index]),
+                )
+            )
+        return Paragraph(self.processor.decode(ids), sentences, boxes)
+
+
+def sentence_spans(ids: Sequence[int]) -> list[range]:
+    """Where each sentence lies in a paragraph's ids. The last may have been cut short."""
+    length = sum(index != PAD_ID for index in ids)
+    ends = [end for end, index in enumerate(ids, 1) if index == FULL_STOP_ID or end == length]
+    return [range(start, end) for start, end in pairwise([0, *ends])]
 
 
 def _device(name: str | None) -> torch.device:

@@ -1,9 +1,8 @@
-"""The photo beside its sentences, each with the regions that it attended to and its words shaded by value."""
+"""The photo beside its sentences, each with its confidence, where it looked and its words shaded by value."""
 
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,31 +10,21 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from .paragraph import Paragraph, Sentence, split_words
+
 PICTURE_ENDING = ".dhpv.png"
 MARGIN, GAP = 32, 20
 PHOTO_SIZE = (520, 460)
 THUMBNAIL_SIZE = (168, 132)
-NUMBER_WIDTH, TEXT_WIDTH, LEGEND_HEIGHT = 30, 330, 44
+NUMBER_WIDTH, CONFIDENCE_WIDTH, TEXT_WIDTH, LEGEND_LINE_HEIGHT = 30, 62, 330, 28
 FONT_SIZE, CAPTION_FONT_SIZE, LEGEND_FONT_SIZE = 22, 20, 17
 INK, FAINT_INK, OUTLINE = "#1f2430", "#667085", "#ffd60a"
 LOW, HIGH = (251, 180, 125), (160, 208, 248)  # orange and blue stay apart for colour-blind readers
-FULL_VALUE = 0.1  # what the value networks learn to give a photo's own paragraph
+FULL_VALUE = 0.1  # what the value networks learn to give a true sentence
 OUTLINED_REGIONS = 3
 DIMMEST = 0.28
-
-
-@dataclass(frozen=True)
-class Sentence:
-    words: Sequence[str]
-    attention: Sequence[float]  # over the paragraph's boxes
-    values: Sequence[float] | None = None  # of each word
-
-
-@dataclass(frozen=True)
-class Paragraph:
-    text: str
-    sentences: Sequence[Sentence] = ()
-    boxes: Sequence[Sequence[float]] = ()  # left, top, right and bottom in 0..1
+ATTENTION_LEGEND = "Bright: where the model looked as it wrote the sentence. Outlined: where it looked most."
+CONFIDENCE_LEGEND = "Percentage: the model's own estimate of the chance that the sentence is true."
 
 
 def picture_name(image_id: str) -> str:
@@ -44,9 +33,9 @@ def picture_name(image_id: str) -> str:
 
 
 def draw_picture(photo: Image.Image, paragraph: Paragraph) -> Image.Image:
-    photo = _fit(photo, PHOTO_SIZE)
-    caption = _draw_words(paragraph.text.split(), max(photo.width, TEXT_WIDTH), CAPTION_FONT_SIZE)
-    thumbnail = _fit(photo, THUMBNAIL_SIZE)
+    photo = fit(photo, PHOTO_SIZE)
+    caption = _draw_words(split_words(paragraph.text), max(photo.width, TEXT_WIDTH), CAPTION_FONT_SIZE)
+    thumbnail = fit(photo, THUMBNAIL_SIZE)
     cards = [
         _draw_card(number, thumbnail, sentence, paragraph.boxes)
         for number, sentence in enumerate(paragraph.sentences, 1)
@@ -57,7 +46,7 @@ def draw_picture(photo: Image.Image, paragraph: Paragraph) -> Image.Image:
 
     left = caption.width + 2 * MARGIN
     height = max(photo.height + GAP + caption.height, rows * card_height - GAP)
-    legend = _draw_legend(shaded=paragraph.sentences[0].values is not None)
+    legend = _draw_legend(paragraph.sentences[0])
     width = max(left + columns * card_width - GAP, MARGIN + legend.width) + MARGIN
     picture = Image.new("RGB", (width, height + legend.height + 2 * MARGIN), "white")
     picture.paste(photo, (MARGIN, MARGIN), _rounded(photo.size, 14))
@@ -65,7 +54,7 @@ def draw_picture(photo: Image.Image, paragraph: Paragraph) -> Image.Image:
     for index, card in enumerate(cards):
         column, row = divmod(index, rows)
         picture.paste(card, (left + column * card_width, MARGIN + row * card_height))
-    picture.paste(legend, (MARGIN, MARGIN + height + GAP // 2))
+    picture.paste(legend, (MARGIN, MARGIN + height + GAP))
     return picture
 
 
@@ -79,6 +68,17 @@ def attention_map(size: tuple[int, int], boxes: Sequence[Sequence[float]], atten
     return density / (density.max() or 1)
 
 
+def spotlight(photo: Image.Image, boxes: Sequence[Sequence[float]], attention: Sequence[float]) -> Image.Image:
+    """The photo, dimmed where the attention is not."""
+    brightness = DIMMEST + (1 - DIMMEST) * attention_map(photo.size, boxes, attention)
+    lit = Image.fromarray((np.asarray(photo) * brightness[..., None]).astype(np.uint8))
+    scale, width = np.tile(np.subtract(lit.size, 1), 2), max(2, max(lit.size) // 160)
+    for region in np.argsort(attention)[-OUTLINED_REGIONS:]:
+        if attention[region] >= max(max(attention) / 2, 2 / len(boxes)):  # near the best, and twice an even share
+            ImageDraw.Draw(lit).rectangle((scale * boxes[region]).round().tolist(), outline=OUTLINE, width=width)
+    return lit
+
+
 def value_colour(value: float) -> tuple[int, ...]:
     strength = min(abs(value) / FULL_VALUE, 1)
     return tuple(round(255 + strength * (channel - 255)) for channel in (HIGH if value > 0 else LOW))
@@ -87,13 +87,13 @@ def value_colour(value: float) -> tuple[int, ...]:
 def _draw_card(
     number: int, thumbnail: Image.Image, sentence: Sentence, boxes: Sequence[Sequence[float]]
 ) -> Image.Image:
-    text = _draw_words(sentence.words, TEXT_WIDTH, FONT_SIZE, sentence.values)
-    left = NUMBER_WIDTH + thumbnail.width + GAP // 2
+    text = _draw_words(split_words(sentence.text), TEXT_WIDTH, FONT_SIZE, sentence.values)
+    left = NUMBER_WIDTH + thumbnail.width + GAP // 2 + (CONFIDENCE_WIDTH if sentence.percentage else 0)
     card = Image.new("RGB", (left + text.width, max(thumbnail.height, text.height)), "white")
-    ImageDraw.Draw(card).text(
-        (NUMBER_WIDTH - 8, card.height / 2), str(number), FAINT_INK, _font(LEGEND_FONT_SIZE), "rm"
-    )
-    card.paste(_spotlight(thumbnail, boxes, sentence.attention), (NUMBER_WIDTH, (card.height - thumbnail.height) // 2))
+    draw, middle = ImageDraw.Draw(card), card.height / 2
+    draw.text((NUMBER_WIDTH - 8, middle), str(number), FAINT_INK, _font(LEGEND_FONT_SIZE), "rm")
+    draw.text((left - 8, middle), sentence.percentage, FAINT_INK, _font(FONT_SIZE), "rm")
+    card.paste(spotlight(thumbnail, boxes, sentence.attention), (NUMBER_WIDTH, (card.height - thumbnail.height) // 2))
     card.paste(text, (left, (card.height - text.height) // 2))
     return card
 
@@ -120,35 +120,32 @@ def _draw_words(words: Sequence[str], width: int, size: int, values: Sequence[fl
     return text
 
 
-def _spotlight(thumbnail: Image.Image, boxes: Sequence[Sequence[float]], attention: Sequence[float]) -> Image.Image:
-    brightness = DIMMEST + (1 - DIMMEST) * attention_map(thumbnail.size, boxes, attention)
-    lit = Image.fromarray((np.asarray(thumbnail) * brightness[..., None]).astype(np.uint8))
-    scale = np.tile(np.subtract(lit.size, 1), 2)
-    for region in np.argsort(attention)[-OUTLINED_REGIONS:]:
-        if attention[region] >= max(max(attention) / 2, 2 / len(boxes)):  # near the best, and twice an even share
-            ImageDraw.Draw(lit).rectangle((scale * boxes[region]).round().tolist(), outline=OUTLINE, width=2)
-    return lit
-
-
-def _draw_legend(shaded: bool) -> Image.Image:
+def _draw_legend(sentence: Sentence) -> Image.Image:
     font = _font(LEGEND_FONT_SIZE)
-    # Each part is a label, or the value of a swatch.
-    parts: list[str | float] = ["Bright: where the sentence looked. Outlined: its chief regions."]
-    if shaded:
-        parts += ["     Word value:  low ", *np.linspace(-FULL_VALUE, FULL_VALUE, 7).tolist(), " high"]
-    widths = [math.ceil(font.getlength(part)) if isinstance(part, str) else 20 for part in parts]
-    legend = Image.new("RGB", (sum(widths), LEGEND_HEIGHT), "white")
-    draw, x, y = ImageDraw.Draw(legend), 0, LEGEND_HEIGHT - LEGEND_FONT_SIZE
-    for part, width in zip(parts, widths, strict=True):
-        if isinstance(part, str):
-            draw.text((x, y), part, FAINT_INK, font, anchor="lm")
-        else:
-            draw.rectangle((x, y - 8, x + width - 1, y + 8), value_colour(part))
-        x += width
+    # Each part of a line is a label, or the value of a swatch.
+    lines: list[list[str | float]] = [[ATTENTION_LEGEND]]
+    if sentence.percentage:
+        lines.append([CONFIDENCE_LEGEND])
+    if sentence.values is not None:
+        swatches = np.linspace(-FULL_VALUE, FULL_VALUE, 7).tolist()
+        lines.append(
+            ["Shade: how well the model thinks that the words so far fit, from badly ", *swatches, " to well."]
+        )
+    widths = [[math.ceil(font.getlength(part)) if isinstance(part, str) else 20 for part in line] for line in lines]
+    legend = Image.new("RGB", (max(map(sum, widths)), len(lines) * LEGEND_LINE_HEIGHT), "white")
+    draw = ImageDraw.Draw(legend)
+    for row, line in enumerate(lines):
+        x, y = 0, (row + 0.5) * LEGEND_LINE_HEIGHT
+        for part, width in zip(line, widths[row], strict=True):
+            if isinstance(part, str):
+                draw.text((x, y), part, FAINT_INK, font, anchor="lm")
+            else:
+                draw.rectangle((x, y - 8, x + width - 1, y + 8), value_colour(part))
+            x += width
     return legend
 
 
-def _fit(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+def fit(image: Image.Image, size: tuple[int, int]) -> Image.Image:
     scale = min(size[0] / image.width, size[1] / image.height)
     fitted = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     return image.resize(fitted, Image.Resampling.LANCZOS, reducing_gap=3)

@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 from pathlib import Path
+from typing import Any
 
 from dhpv.processing.sources.atomic import atomic_file, write_atomically
 from dhpv.processing.sources.file_contents import JSON_LINES_ENDINGS
 from dhpv.processing.sources.results import SIGNATURE, Ledger, is_replaceable
 from dhpv.processing.sources.text_files import TextFiles, read_text
 
+from .paragraph import Paragraph
 from .subjects import Subject
 
 _END = b"\n]\n"
@@ -21,8 +23,8 @@ class ResultsFile:
     Earlier results stay until `finish`, and meanwhile the new ones grow beside them, in NAME.partial.json.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, confidence: bool = False) -> None:
+        self.path, self.confidence = path, confidence
         self.count = 0
         self._growing = path.resolve().with_suffix(f".partial{path.suffix}") if path.exists() else path
         for file in (path, self._growing):
@@ -36,9 +38,16 @@ class ResultsFile:
         if not all(os.access(place, os.W_OK) for place in (path, self._growing.parent) if place.exists()):
             raise PermissionError(f"{path}: no permission to write the results")
 
-    def add(self, subject: Subject, caption: str) -> None:
-        photo = {"file_name": subject.file_name} if subject.file_name else {}
-        result = json.dumps({"image_id": subject.id_in_results, "caption": caption, **photo, **SIGNATURE}).encode()
+    def add(self, subject: Subject, paragraph: Paragraph) -> None:
+        fields: dict[str, Any] = {"image_id": subject.id_in_results, "caption": paragraph.text}
+        if subject.file_name:
+            fields["file_name"] = subject.file_name
+        if self.confidence:
+            fields["confidences"] = [
+                {"sentence": sentence.text, "confidence": round(sentence.confidence or 0, 4)}
+                for sentence in paragraph.sentences
+            ]
+        result = json.dumps(fields | SIGNATURE).encode()
         with self._growing.open("r+b" if self.count else "wb") as file:
             if self.path.suffix.lower() in JSON_LINES_ENDINGS:
                 file.seek(0, os.SEEK_END)
@@ -73,9 +82,9 @@ class TextsBesidePhotos:
             return False
         return not text.strip() or self._ledger.holds(path, text)
 
-    def add(self, subject: Subject, caption: str) -> None:
+    def add(self, subject: Subject, paragraph: Paragraph) -> None:
         if self.may_write(subject):  # someone may have been typing since the run began
             path = self._files.of(Path(str(subject.photo)))
-            self._ledger.add(path, caption)
-            write_atomically(path, f"{caption}\n".encode())
+            self._ledger.add(path, paragraph.text)
+            write_atomically(path, f"{paragraph.text}\n".encode())
             self.count += 1

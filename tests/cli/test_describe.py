@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 import dhpv
+from dhpv.base_decoder import load_base
 from dhpv.cli.describe.describer import Describer
 from dhpv.cli.describe.subjects import subjects_of_paths
 from dhpv.cli.main import main
@@ -239,6 +240,8 @@ def test_decoding_flags(describe, describer):
         ("a.jpg --device gpu", "'gpu' cannot be used"),
         ("a.jpg --top_p 7", "top_p"),
         ("a.jpg --opening Zebra.", "does not know"),
+        ("a.jpg --confidence", "learned the judge"),
+        ("a.jpg --min_confidence 0.5", "learned the judge"),
         ("--features a.tsv", "computes its own features"),
     ],
 )
@@ -319,9 +322,72 @@ def test_each_word_gets_its_own_value_and_each_sentence_its_own_attention(descri
     [paragraph] = describer.describe([regions], "The dog's ball, red cat. Old man.", explain=True, num_sentences=3)
 
     first, second, _ = paragraph.sentences
-    assert (first.words, second.words) == (["The", "dog's", "ball,", "red", "cat."], ["Old", "man."])
-    assert " ".join(word for sentence in paragraph.sentences for word in sentence.words) == paragraph.text
+    assert (first.text, second.text) == ("The dog's ball, red cat.", "Old man.")
+    assert " ".join(sentence.text for sentence in paragraph.sentences) == paragraph.text
     values = model.estimate_values(**inputs).word_values[0]  # of: the dog 's ball , red cat . old man .
-    assert [*first.values, *second.values] == pytest.approx(values[[0, 1, 3, 5, 6, 8, 9]].tolist(), abs=1e-5)
+    assert [*first.values, *second.values] == pytest.approx(values[[0, 2, 3, 5, 6, 8, 9]].tolist(), abs=1e-5)
     attentions = model.generate(**inputs, num_sentences=3, return_dict_in_generate=True).region_attentions[0]
     assert [sentence.attention for sentence in paragraph.sentences] == attentions.tolist()
+
+
+def test_the_shipped_checkpoints_go_by_name(describe, checkpoint, monkeypatch):
+    draw("a.jpg")
+    monkeypatch.setattr(dhpv, "SMALL", str(checkpoint))
+    assert describe("a.jpg", "small") == describe("a.jpg")
+
+
+@pytest.fixture(scope="module")
+def confident(tiny_pretrained, tmp_path_factory):
+    """A pretrained Worker that knows how sure it is, and its folder."""
+    folder = tmp_path_factory.mktemp("confident")
+    model, processor = tiny_pretrained(has_value_network=True, has_confidence=True)
+    model.generation_config.max_sentence_words = 3
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return Describer(model, processor), folder
+
+
+def test_a_pretrained_worker_prints_plain_text_quietly_and_in_one_pass(describe, confident, monkeypatch):
+    describer, folder = confident
+    draw("a.jpg")
+    expected = through_the_library(describer, "a.jpg")
+    load_base.cache_clear()
+    monkeypatch.setattr(type(describer.model.worker), "attention", None)
+    assert describe("a.jpg", folder) == (0, expected, [])
+
+
+def test_confidences_are_those_of_the_sentences_that_stay(describe, confident, capsys):
+    (describer, folder), flags = confident, "a.jpg --num_sentences 5 --confidence"
+    draw("a.jpg")
+    output = describer.model.generate(**describer.processor("a.jpg"), num_sentences=5, return_dict_in_generate=True)
+    chances, ids = output.confidences[0].tolist(), output.sequences[0]
+    texts = describer.processor.batch_decode(
+        [part.tolist() for part in ids.tensor_split((ids == 3).nonzero()[:-1, 0] + 1)]
+    )
+    lines = [f"{100 * chance:2.0f}% {text}" for chance, text in zip(chances, texts, strict=True)]
+    assert describe(f"{flags} --picture .", folder) == (0, lines, [])
+
+    least = float(np.median(chances[1:]))
+    assert describe(f"{flags} --min_confidence {least} --output out.json", folder)[0] == 0
+    [result] = json.loads(Path("out.json").read_text())
+    kept = [0, *(index for index in range(1, 5) if chances[index] > least)]
+    expected = [{"sentence": texts[index], "confidence": pytest.approx(chances[index], abs=1e-3)} for index in kept]
+    assert len(kept) == 3 and result["confidences"] == expected
+    Path("references.json").write_text(json.dumps([{"image_id": "a", "caption": result["caption"]}]))
+    assert main(["score", "out.json", "--references", "references.json", "--metrics", "rouge_l", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["rouge_l"] == pytest.approx(1)
+    assert "needs --output" in describe(f"{flags} --txt", folder)[2][0]
+
+
+def test_a_word_of_subwords_gets_the_value_of_its_last(confident):
+    describer, _ = confident
+    processor, opening = describer.processor, "The zebra is red."
+    inputs = processor(images=Image.new("RGB", (8, 8), "red"), text=opening)
+    regions = Regions(inputs["region_features"][0].half(), inputs["region_boxes"][0])
+    [paragraph] = describer.describe([regions], opening, explain=True, num_sentences=2)
+    lasts = [
+        len(processor.encode_sentences([start])[0][0]) - 2 for start in ("The", "The zebra", "The zebra is", opening)
+    ]
+    assert lasts[1] > lasts[0] + 1
+    values = describer.model.estimate_values(**inputs).word_values[0, lasts]
+    assert paragraph.sentences[0].values == pytest.approx(values.tolist(), abs=1e-4)
