@@ -1,11 +1,12 @@
 """COCO's instance annotations, read as the kinds of object in each image."""
 
+import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dhpv.processing.sources.file_contents import read_json
-
 from .object_words import kind_named
+
+MAX_BYTES = 500_000_000
 
 
 class AnnotatedImage(NamedTuple):
@@ -15,9 +16,12 @@ class AnnotatedImage(NamedTuple):
 
 def read_instances(path: str | Path) -> dict[str, AnnotatedImage]:
     """Every image of a file such as `instances_val2017.json`, by its id as text. Some may hold no object."""
-    content = read_json(Path(path))
+    if (size := Path(path).stat().st_size) > MAX_BYTES:
+        raise ValueError(f"{path}: {size:,} bytes of annotations are over the limit of {MAX_BYTES:,}")
     try:
-        return _annotated_images(content)
+        return _annotated_images(json.loads(Path(path).read_bytes()))
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ValueError(f"{path}: not valid JSON ({error})") from None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 

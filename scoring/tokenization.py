@@ -15,9 +15,14 @@ from itertools import chain
 
 import regex
 
-from dhpv.processing.text import UNSPACED_CHARACTER, UNSPACED_SCRIPTS
-
 LONGEST_TOKEN = 500  # characters; bounds each rule's search, so that time stays linear in the length of any text
+
+# The same as the processor's, which a test checks.
+UNSPACED_SCRIPTS = (
+    r"\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}ーｰ〆\p{Thai}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+    r"\p{Lao}\p{Tai_Le}\p{New_Tai_Lue}\p{Tai_Tham}\p{Tai_Viet}\p{Javanese}\p{Balinese}"
+)
+UNSPACED_CHARACTER = rf"[{UNSPACED_SCRIPTS}][\p{{M}}ำຳﾞﾟ]*"
 
 _PUNCTUATION = frozenset(["", "'", "''", "`", "``", ".", "...", "?", "!", ",", ":", ";", "-", "--"])
 
@@ -157,6 +162,7 @@ _PLAIN_WORD = regex.compile("(?i)(?!cannot|gonna|wanna|gotta|lemme|gimme)([a-z]+
 _UNREAD = regex.compile("[\0\u20d0-\u20ff\ufe00-\ufe0f\U00010000-\U0010ffff]")
 # Tokens depend on what lies across a space only after a full stop, which follows an initial or precedes a number.
 _BINDING_SPACE = re.compile(r"\.(?:(?<=(?<![A-Za-z])[A-Za-z]\.)\s+|\s+(?=\d))")
+_OPENER = regex.compile(f"(?=[A-Z]){_any_of(_SENTENCE_OPENERS)},?").fullmatch
 _UNSPACED = regex.compile(UNSPACED_CHARACTER)
 _UNSPACED_PUNCTUATION = regex.compile(rf"(?=\p{{P}})[{UNSPACED_SCRIPTS}·\u3000-\u30ff\ufe10-\ufe6f\uff00-\uff65]")
 
@@ -169,13 +175,13 @@ def tokenize(text: str) -> list[str]:
 def split_pieces(text: str) -> list[str]:
     """Cut a text at the spaces that no rule looks across. Pieces recur, so each is tokenized only once."""
     text = _BINDING_SPACE.sub(".\0", text)
-    if has_unspaced_script(text):
+    if not text.isascii() and _UNSPACED.search(text):
         text = _UNSPACED.sub(r" \g<0> ", _UNSPACED_PUNCTUATION.sub(" ", text))
     return text.split()
 
 
-def has_unspaced_script(text: str) -> bool:
-    return not text.isascii() and _UNSPACED.search(text) is not None
+def is_sentence_opener(word: str) -> bool:
+    return _OPENER(word) is not None
 
 
 @lru_cache(maxsize=1 << 17)

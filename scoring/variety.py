@@ -1,11 +1,10 @@
 """What the scores hide: how long a system's texts are, and how much they repeat themselves and each other."""
 
-from collections.abc import Iterable, Iterator
-
-from dhpv.processing.text import sentence_texts
+from collections.abc import Iterable
 
 from .inputs import text_list
-from .tokenization import has_unspaced_script, tokenize, tokenize_piece
+from .sentences import split_sentences
+from .tokenization import tokenize
 
 
 def text_statistics(texts: Iterable[str]) -> dict[str, float]:
@@ -17,7 +16,7 @@ def text_statistics(texts: Iterable[str]) -> dict[str, float]:
     """
     texts = text_list(texts, "texts")
     paragraphs = [tuple(tokenize(text)) for text in texts]
-    sentences = [sentence for text in texts for sentence in _sentences(text)]
+    sentences = [tuple(tokenize(sentence)) for text in texts for sentence in split_sentences(text)]
     trigrams = sum(max(len(words) - 2, 0) for words in paragraphs)
     first_uses = sum(len(set(zip(words, words[1:], words[2:], strict=False))) for words in paragraphs)
     return {
@@ -26,18 +25,3 @@ def text_statistics(texts: Iterable[str]) -> dict[str, float]:
         "distinct_paragraphs": len(set(paragraphs)) / len(paragraphs),
         "distinct_sentences": len(set(sentences)) / max(len(sentences), 1),
     }
-
-
-def _sentences(text: str) -> Iterator[tuple[str, ...]]:
-    """A sentence ends at a mark before a space, unless the tokenizer keeps that mark on an abbreviation."""
-    if has_unspaced_script(text):
-        yield from (tuple(tokenize(sentence)) for sentence in sentence_texts(text))
-        return
-    words: list[str] = []
-    for piece in text.split():
-        words += tokenize_piece(piece)
-        if words and piece.rstrip("\"'”’)").endswith((".", "!", "?")) and (piece == "." or words[-1][-1] != "."):
-            yield tuple(words)
-            words = []
-    if words:
-        yield tuple(words)

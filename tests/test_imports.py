@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
     "modeling_dhpv": set(),
     "processing": set(),
-    "scoring": {"processing"},
+    "scoring": set(),
     "hub_configs": set(),
     "train": {"modeling_dhpv", "processing", "scoring", "hub_configs"},
     "cli": {"modeling_dhpv", "processing", "scoring", "hub_configs", "train"},

@@ -32,3 +32,10 @@ def test_a_bad_file_is_named_with_its_cause(changes, message, tmp_path):
     (path := tmp_path / "bad.json").write_text(json.dumps(INSTANCES | changes))
     with pytest.raises(ValueError, match=rf"bad\.json: .*{message}"):
         read_instances(path)
+
+
+@pytest.mark.parametrize("content", [b"", b'{"images": [', b'"\xe9"', b"[" * 100_000], ids=len)
+def test_a_file_that_is_not_json_is_named(content, tmp_path):
+    (path := tmp_path / "bad.json").write_bytes(content)
+    with pytest.raises(ValueError, match=r"bad\.json: not valid JSON"):
+        read_instances(path)
