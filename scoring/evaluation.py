@@ -1,23 +1,34 @@
 """What the `evaluate` modules in metrics/ share."""
 
+from os import PathLike, fspath
 from typing import Any, ClassVar
 
 import datasets
 import evaluate
+from PIL import Image
 
 from .chair import chair_images
-from .inputs import paired, text_list, with_objects
+from .grounding import grounding_images, upright_rgb
+from .inputs import paired, text_list, with_objects, with_photos
 from .scores import ImageScores, runnable_metrics, score_images, slip_images
 
 _TEXT = datasets.Value("string")
-_COLUMNS = {"predictions": _TEXT, "references": datasets.List(_TEXT), "objects": datasets.List(_TEXT)}
+_COLUMNS = {
+    "predictions": _TEXT,
+    "references": datasets.List(_TEXT),
+    "objects": datasets.List(_TEXT),
+    "photos": datasets.Image(decode=False),  # so that one at a time is decoded
+}
+_OPTIONS = {"corpus", "sigma", "judge", "device"}
 _INPUTS = """
 Args:
     predictions: One raw text for each image.
-    references: Each image's reference texts, or its one text. CHAIR can do without, and the slips use none.
+    references: Each image's reference texts, or its one text. CHAIR can do without; grounding and slips use none.
     objects: For CHAIR, the kinds of object in each image.
+    photos: For grounding, each image as a PIL image, a path or a file's bytes.
     corpus: The references that CIDEr-D takes its document frequencies from. By default, `references`.
     sigma: The width in words of CIDEr-D's length factor (6), or None for no such factor.
+    judge, device: For grounding, the Hub id or folder of another judge, and where it runs.
     per_image: Whether to add a list of each image's scores, under `<key>_per_image`.
 Returns:
     The scores on pycocoevalcap's scale, or as shares of 1. Papers print them times 100.
@@ -31,6 +42,7 @@ class Module(evaluate.Metric):
     """
 
     columns: ClassVar[tuple[str, ...]]
+    options: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, *args: Any, num_process: int = 1, keep_in_memory: bool = False, **options: Any) -> None:
         # One process has no use for a file of predictions, whose lock stalls a second copy of the module.
@@ -39,7 +51,7 @@ class Module(evaluate.Metric):
     def checked(self, *columns: Any) -> tuple[list, ...]:
         raise NotImplementedError
 
-    def scores(self, *columns: Any, **cider_options: Any) -> ImageScores:
+    def scores(self, *columns: Any, **options: Any) -> ImageScores:
         raise NotImplementedError
 
     def add(self, *, prediction: Any = None, reference: Any = None, **named_in_plural: Any) -> None:
@@ -74,9 +86,9 @@ class Module(evaluate.Metric):
 
     def _compute(self, *, per_image: bool = False, **inputs: Any) -> dict[str, Any]:
         columns = [inputs.pop(name) for name in self.columns]
-        if unknown := sorted(inputs.keys() - {"corpus", "sigma"}):
+        if unknown := sorted(inputs.keys() - _OPTIONS):
             raise TypeError(f"compute() got an unexpected argument {unknown[0]!r}")
-        scores = self.scores(*columns, **inputs)
+        scores = self.scores(*columns, **{name: inputs[name] for name in self.options if name in inputs})
         lists = {f"{key}_per_image": values.tolist() for key, values in scores.per_image().items() if per_image}
         return scores.overall() | lists
 
@@ -85,6 +97,7 @@ class CaptionMetric(Module):
     """A comparison with references. A subclass names it in `key`."""
 
     columns = ("predictions", "references")
+    options = ("corpus", "sigma")
     key: str
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -94,9 +107,9 @@ class CaptionMetric(Module):
     def checked(self, *columns: Any) -> tuple[list, ...]:
         return paired(*columns)
 
-    def scores(self, *columns: Any, **cider_options: Any) -> ImageScores:
+    def scores(self, *columns: Any, **options: Any) -> ImageScores:
         predictions, references = columns
-        return score_images(predictions, references, [self.key], **cider_options)
+        return score_images(predictions, references, [self.key], **options)
 
 
 class ObjectMetric(Module):
@@ -105,8 +118,23 @@ class ObjectMetric(Module):
     def checked(self, *columns: Any) -> tuple[list, ...]:
         return with_objects(*columns)
 
-    def scores(self, *columns: Any, **cider_options: Any) -> ImageScores:
+    def scores(self, *columns: Any, **options: Any) -> ImageScores:
         return chair_images(*columns)
+
+
+class PhotoMetric(Module):
+    columns = ("predictions", "photos")
+    options = ("judge", "device")
+
+    def checked(self, *columns: Any) -> tuple[list, ...]:
+        texts, photos = with_photos(*columns)
+        # `datasets` would store an image without its orientation, or as the file that it was once read from.
+        photos = [upright_rgb(photo) if isinstance(photo, Image.Image) else photo for photo in photos]
+        return texts, [fspath(photo) if isinstance(photo, PathLike) else photo for photo in photos]
+
+    def scores(self, *columns: Any, **options: Any) -> ImageScores:
+        predictions, photos = columns
+        return grounding_images(predictions, [photo["bytes"] or photo["path"] for photo in photos], **options)
 
 
 class SlipMetric(Module):
@@ -115,5 +143,5 @@ class SlipMetric(Module):
     def checked(self, *columns: Any) -> tuple[list, ...]:
         return (text_list(columns[0], "predictions"),)
 
-    def scores(self, *columns: Any, **cider_options: Any) -> ImageScores:
+    def scores(self, *columns: Any, **options: Any) -> ImageScores:
         return slip_images(*columns)

@@ -1,6 +1,11 @@
 """Checks on what users hand to the metrics, so that no mistake ends as a plausible number."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+from PIL import Image
 
 from .object_words import kind_named
 
@@ -8,16 +13,18 @@ METRICS = ("cider", "bleu", "rouge_l", "meteor")
 DEFAULT_METRICS = ("cider", "bleu", "rouge_l")
 MAX_TEXT_CHARACTERS = 100_000
 
+Photo: TypeAlias = str | PathLike | bytes | Image.Image
 
-def metric_names(names: str | Iterable[str]) -> list[str]:
+
+def metric_names(names: str | Iterable[str], known: Sequence[str] = METRICS) -> list[str]:
     """The metrics named in a list or between commas, once each and in the usual order."""
     names = names.split(",") if isinstance(names, str) else names
     wanted = {name.strip().lower().replace("-", "_") for name in names} - {""}
     if not wanted:
-        raise ValueError(f"no metric was named: choose from {', '.join(METRICS)}")
-    if unknown := sorted(wanted.difference(METRICS)):
-        raise ValueError(f"unknown metric {unknown[0]!r}: choose from {', '.join(METRICS)}")
-    return [name for name in METRICS if name in wanted]
+        raise ValueError(f"no metric was named: choose from {', '.join(known)}")
+    if unknown := sorted(wanted.difference(known)):
+        raise ValueError(f"unknown metric {unknown[0]!r}: choose from {', '.join(known)}")
+    return [name for name in known if name in wanted]
 
 
 def text_list(texts: Iterable[str], name: str, may_be_empty: bool = False) -> list[str]:
@@ -56,6 +63,18 @@ def with_objects(
     _check_count(texts, kinds, "objects")
     _check_count(texts, captions, "references")
     return texts, kinds, captions
+
+
+def with_photos(predictions: Iterable[str], photos: Iterable[Photo]) -> tuple[list[str], list[Photo]]:
+    """One prediction and one photo for each of one or more images."""
+    texts, images = text_list(predictions, "predictions"), _as_list(photos, "photos")
+    _check_count(texts, images, "photos")
+    for index, photo in enumerate(images):
+        if not isinstance(photo, Photo):
+            raise ValueError(f"photos[{index}] must be a PIL image, a path or bytes, not {type(photo).__name__}")
+        if isinstance(photo, str | PathLike) and not Path(photo).is_file():
+            raise ValueError(f"photos[{index}]: there is no file {photo}")
+    return texts, images
 
 
 def _check_count(predictions: list[str], images: list, name: str) -> None:

@@ -12,6 +12,8 @@ from .inputs import reference_lists
 from .ngrams import ORDERS, Texts
 from .tokenization import split_pieces, tokenize_piece
 
+SIGMA = 6.0  # the official width, in words, of CIDEr-D's length factor
+
 _NO_WEIGHTS = ngrams.Weights(np.zeros(1, ngrams.CORPUS_NGRAM), 0.0)
 
 
@@ -45,7 +47,7 @@ class References:
         starts = np.cumsum([0, *map(len, encoded)], dtype=np.int64) // np.dtype(np.int32).itemsize
         return Texts(np.frombuffer(bytearray().join(encoded), np.int32), starts)
 
-    def cider(self, candidates: np.ndarray | Texts, images: np.ndarray, sigma: float | None = 6.0) -> np.ndarray:
+    def cider(self, candidates: np.ndarray | Texts, images: np.ndarray, sigma: float | None = SIGMA) -> np.ndarray:
         """CIDEr-D, (n,). `sigma` is the width in words of its length factor, and None turns that factor off."""
         if sigma is not None and not sigma > 0:
             raise ValueError(f"sigma must be above 0, or None for no length factor, not {sigma}")

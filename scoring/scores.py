@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .inputs import DEFAULT_METRICS, metric_names, paired, text_list
+from .inputs import DEFAULT_METRICS, METRICS, metric_names, paired, text_list
 from .meteor import meteor_command, meteor_counts, meteor_from_counts
-from .references import References, bleu_from_counts
+from .references import SIGMA, References, bleu_from_counts
 from .slips import Slips, count_slips
 
 logger = logging.getLogger(__name__)
@@ -39,6 +39,7 @@ _FORMULAS = {
     "rouge_l": _Formula(("rouge_l",), _mean),
     "meteor": _Formula(("meteor",), meteor_from_counts),
     "chair": _Formula(("chair_s", "chair_i", "object_recall"), _shares),
+    "grounding": _Formula(("grounding",), _shares),
     "slips": _Formula(Slips._fields, _mean),
 }
 
@@ -75,15 +76,7 @@ class ImageScores:
 
         `against` must hold the same images in the same order: both systems are scored on each resampling.
         """
-        if len(self) < 2:
-            raise ValueError("an interval needs two images or more")
-        if against is not None and (len(against) != len(self) or against.counts.keys() != self.counts.keys()):
-            raise ValueError("a paired interval needs both systems scored on the same images with the same metrics")
-        scores = self._resampled(seed)
-        if against is not None:
-            scores = {key: scores[key] - others for key, others in against._resampled(seed).items()}
-        tail = (1 - CONFIDENCE) / 2
-        return {key: tuple(np.quantile(values, [tail, 1 - tail]).tolist()) for key, values in scores.items()}
+        return mean_intervals([self], against, seed)
 
     def _resampled(self, seed: int) -> dict[str, np.ndarray]:
         random, images = np.random.default_rng(seed), len(self)
@@ -100,12 +93,29 @@ class ImageScores:
         }
 
 
+def mean_intervals(
+    runs: Sequence[ImageScores], against: ImageScores | None = None, seed: int = 0
+) -> dict[str, tuple[float, float]]:
+    """As `ImageScores.intervals`, for the mean score of several runs. The images are resampled, and the runs not."""
+    first, *others = runs if against is None else [*runs, against]
+    if len(first) < 2:
+        raise ValueError("an interval needs two images or more")
+    if any(len(other) != len(first) or other.counts.keys() != first.counts.keys() for other in others):
+        raise ValueError("a paired interval needs both systems scored on the same images with the same metrics")
+    resampled = [run._resampled(seed) for run in runs]
+    scores = {key: np.mean([run[key] for run in resampled], axis=0) for key in resampled[0]}
+    if against is not None:
+        scores = {key: scores[key] - values for key, values in against._resampled(seed).items()}
+    tail = (1 - CONFIDENCE) / 2
+    return {key: tuple(np.quantile(values, [tail, 1 - tail]).tolist()) for key, values in scores.items()}
+
+
 def score(
     predictions: Sequence[str],
     references: Sequence[Sequence[str]],
     metrics: str | Iterable[str] = DEFAULT_METRICS,
     corpus: Sequence[Sequence[str]] | None = None,
-    sigma: float | None = 6.0,
+    sigma: float | None = SIGMA,
 ) -> dict[str, float]:
     """Score one prediction an image, on pycocoevalcap's scale.
 
@@ -127,7 +137,7 @@ def score_images(
     references: Sequence[Sequence[str]],
     metrics: str | Iterable[str] = DEFAULT_METRICS,
     corpus: Sequence[Sequence[str]] | None = None,
-    sigma: float | None = 6.0,
+    sigma: float | None = SIGMA,
 ) -> ImageScores:
     """As `score`, keeping what each image adds: for per-image scores, subsets and intervals."""
     names = runnable_metrics(metrics)
@@ -149,9 +159,9 @@ def slip_images(predictions: Sequence[str]) -> ImageScores:
     return ImageScores({"slips": np.column_stack([made, np.ones(len(made))])})
 
 
-def runnable_metrics(metrics: str | Iterable[str]) -> list[str]:
+def runnable_metrics(metrics: str | Iterable[str], known: Sequence[str] = METRICS) -> list[str]:
     """The metrics named, less METEOR, with a warning, where it cannot run and others can."""
-    names = metric_names(metrics)
+    names = metric_names(metrics, known)
     if "meteor" in names:
         try:
             meteor_command()

@@ -5,9 +5,11 @@ from pathlib import Path
 import evaluate
 import numpy as np
 import pytest
+from PIL import Image
 
 import dhpv
 from dhpv.scoring import score, score_images, scores
+from dhpv.scoring.grounding import grounding
 from dhpv.scoring.slips import Slips
 
 PREDICTIONS = ["A dog runs on the grass.", "Two boats lie in a harbor.", "A man is on a red bus."]
@@ -62,8 +64,8 @@ def test_bad_input_names_its_cause_and_leaves_nothing_behind(inputs, message):
     assert cider.compute() == score(PREDICTIONS, REFERENCES, ["cider"])
 
 
-@pytest.mark.parametrize("name", [*NAMES, "meteor", "chair", "slips"])
-def test_a_copied_folder_loads_and_runs_the_example_on_its_card(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", [*NAMES, "meteor", "chair", "slips", "grounding"])
+def test_a_copied_folder_loads_and_runs_the_example_on_its_card(name, tmp_path, monkeypatch, tiny_bases):
     folder = Path(shutil.copytree(dhpv.metric_path(name), tmp_path / name))
     monkeypatch.setattr(dhpv, "metric_path", lambda name: str(tmp_path / name))
     # The jar itself is slow to start, and has its own test. These are its counts for a perfect match of two words.
@@ -71,6 +73,7 @@ def test_a_copied_folder_loads_and_runs_the_example_on_its_card(name, tmp_path, 
     monkeypatch.setattr(scores, "meteor_counts", lambda *texts: np.array([[2, 2, 0, 0, 2, 2, *[0] * 15, 2, 2]] * 2))
 
     (example,) = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(encoding="utf-8"), re.DOTALL)
+    example = example.replace("photos=", f"judge={str(tiny_bases['smolvlm'])!r}, photos=")
     namespace = {}
     exec(example.replace("metric.compute", "result = metric.compute"), namespace)
     assert namespace["result"]
@@ -92,6 +95,19 @@ def test_chair_and_slips_combine_with_the_others_however_the_rows_arrive():
     result = modules.compute(per_image=True)
     assert result.items() >= expected.items()
     assert result["chair_s_per_image"] == result["colour_changes_per_image"] == [0, 0, 1]
+
+
+def test_grounding_combines_and_takes_photos_as_they_are_now(tiny_bases, photo_folder):
+    first, second, third = sorted(photo_folder.glob("*.png"))[::5][:3]
+    edited = Image.open(third)
+    edited.paste("black", (0, 0, 40, 40))
+    photos, judge = [first, second.read_bytes(), edited], tiny_bases["smolvlm"]
+    expected = score(PREDICTIONS, REFERENCES, ["cider"]) | grounding(PREDICTIONS, photos, judge)
+    modules = evaluate.combine([dhpv.metric_path(name) for name in ("cider", "grounding")])
+    assert modules.compute(predictions=PREDICTIONS, references=REFERENCES, photos=photos, judge=judge) == expected
+    for prediction, reference, photo in zip(PREDICTIONS, REFERENCES, photos, strict=True):
+        modules.add(prediction=prediction, reference=reference, photos=photo)
+    assert modules.compute(judge=judge, sigma=6) == expected
 
 
 def test_meteor_without_java_is_refused_at_load(monkeypatch, tmp_path):
