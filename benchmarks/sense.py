@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import AutoModel, AutoModelForCausalLM, AutoProcessor, AutoTokenizer
 
-from dhpv.cli.score.command import read_results
+from dhpv.cli.score.results import read_results
 from dhpv.processing.photos import read_photo
 from dhpv.processing.sources.paragraphs import read_paragraphs
 from dhpv.processing.text import join_tokens, split_sentences
@@ -70,7 +70,7 @@ def main() -> None:
     parser.add_argument("results", nargs="+", type=Path)
     arguments = parser.parse_args()
 
-    results = [read_results(path) for path in arguments.results]
+    results = [read_results(path)[0] for path in arguments.results]
     records = [record for split in read_paragraphs(arguments.data, download_photos=False).values() for record in split]
     records = [record for record in records if record.photo and all(record.image_id in result for result in results)]
     systems = [[typeset(result[record.image_id]) for record in records] for result in results]

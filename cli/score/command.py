@@ -1,190 +1,120 @@
-"""Score paragraphs in the COCO results format against their references."""
+"""`dhpv score`: paragraphs from files of results or from a model, against references, objects or photos."""
 
 import argparse
 import json
-import logging
-from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from dhpv import scoring
-from dhpv.processing.sources.file_contents import is_json_lines, parse_json_lines, read_json
-from dhpv.processing.sources.ids import match_results
-from dhpv.processing.sources.options import SourceOptions, add_source_arguments, source_options
-from dhpv.processing.sources.records import Record, as_name
-from dhpv.processing.sources.splits import assign_splits
-from dhpv.scoring.inputs import DEFAULT_METRICS, MAX_TEXT_CHARACTERS, METRICS
+from dhpv.cli.describe.options import add_model_arguments, decoding_options, positive_integer
+from dhpv.processing.sources.local_copies import explaining_an_unwritable_home
+from dhpv.processing.sources.options import add_source_arguments, source_options
+from dhpv.scoring.inputs import DEFAULT_METRICS, METRICS
 
 from .tables import format_report
 
-if TYPE_CHECKING:
-    from dhpv.scoring import ImageScores
-
-logger = logging.getLogger(__name__)
-
-Captions = dict[str, str]  # by image id
-Splits = dict[str, list[Record]]
+ALL_METRICS = (*METRICS, "chair", "grounding", "slips")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("results", type=Path, help='a JSON or JSON Lines file of [{"image_id": ..., "caption": ...}]')
-    parser.add_argument(
-        "--references", required=True, metavar="SOURCE", help="the dataset, in any format that training reads"
+    add = parser.add_argument
+    add(
+        "results",
+        nargs="*",
+        type=Path,
+        help='a JSON or JSON Lines file of [{"image_id": ..., "caption": ...}]; several give their mean and spread',
     )
-    parser.add_argument(
+    add("--references", metavar="SOURCE", help="the dataset, in any format that training reads")
+    add("--objects", metavar="FILE", type=Path, help="COCO's instance annotations, for chair")
+    add("--photos", metavar="FOLDER", type=Path, help="for grounding (default: the photos of --references)")
+    add(
         "--metrics",
-        default=",".join(DEFAULT_METRICS),
-        help=f"any of {','.join(METRICS)}; METEOR needs Java (default: %(default)s)",
+        help=f"any of {','.join(ALL_METRICS)}; METEOR needs Java (default: {','.join(DEFAULT_METRICS)} with "
+        "--references, chair with --objects, and grounding with --photos or --judge)",
     )
-    parser.add_argument(
+    add("--judge", help="the Hub id or folder of another image-text model for grounding")
+    add(
         "--corpus",
         default="split",
         metavar="split|scored|SOURCE",
         help="where CIDEr-D's document frequencies come from: each image's whole split (the default), the scored "
         "images alone as in pycocoevalcap, or all of another dataset",
     )
-    parser.add_argument(
-        "--against", type=Path, metavar="RESULTS", help="compare with another system, on the images that both cover"
-    )
-    parser.add_argument(
-        "--match", choices=["id", "name"], help="whether results name images by id or by file name, if both would fit"
-    )
-    parser.add_argument("--per_image", "--per-image", action="store_true", help="add each image's scores")
-    parser.add_argument("--json", action="store_true", help="print JSON, with scores on pycocoevalcap's scale")
+    add("--against", type=Path, metavar="RESULTS", help="compare with another system, on the images that both cover")
+    add("--match", choices=["id", "name"], help="whether results name images by id or by file name, if both would fit")
+    add("--per_image", "--per-image", action="store_true", help="add each image's scores")
+    add("--json", action="store_true", help="print JSON, with scores on pycocoevalcap's scale")
+
+    add = parser.add_argument_group("with --model, which writes the paragraphs in place of results").add_argument
+    add("--split", help="the split of --references: train, validation or test (default: test)")
+    add("--features", metavar="PATH", nargs="+", help="feature files, for a model trained on imported features")
+    add("--batch_size", "--batch-size", metavar="N", type=positive_integer, help="as in dhpv describe")
+    add_model_arguments(parser)
     add_source_arguments(parser)
 
 
+@explaining_an_unwritable_home()
 def run(arguments: argparse.Namespace) -> int:
+    from .images import select_images
+    from .metrics import Scorer
+    from .report import build_report
+    from .systems import System, Writer
+
+    metrics = _metrics(arguments)
+    _check(arguments)
+    runs = [System.from_file(path, arguments.match) for path in arguments.results]
+    against = [System.from_file(arguments.against, arguments.match)] if arguments.against else []
+    writer = Writer(arguments) if arguments.model else None
+    systems = [*([writer.system] if writer else runs), *against]
+
+    # All that can be refused is, before a model spends its time.
+    selection = select_images(systems, metrics, arguments)
+    scorer = Scorer(metrics, selection, arguments)
+    if writer:
+        writer.describe({image.image_id for image in selection.images})
+        selection.images = [image for image in selection.images if image.image_id in writer.system.captions]
+
+    report = build_report(systems, scorer.score(systems), selection, arguments)
+    print(json.dumps(report, indent=2) if arguments.json else format_report(report))
+    return 1 if writer and writer.failures else 0
+
+
+def _metrics(arguments: argparse.Namespace) -> list[str]:
+    """Those that were named, or else those that the inputs are for."""
     from dhpv.scoring.scores import runnable_metrics
 
-    metrics = runnable_metrics(arguments.metrics)
-    paths = [path for path in (arguments.results, arguments.against) if path]
-    results = [read_results(path) for path in paths]
-    if Path(arguments.references).resolve() in map(Path.resolve, paths):
+    inputs = dict.fromkeys(DEFAULT_METRICS, arguments.references)
+    inputs |= {"chair": arguments.objects, "grounding": arguments.photos or arguments.judge}
+    implied = [name for name, given in inputs.items() if given]
+    if arguments.metrics is None and not implied:
+        raise ValueError("give --references, --objects or --photos to score against, or --metrics slips")
+    metrics = runnable_metrics(implied if arguments.metrics is None else arguments.metrics, ALL_METRICS)
+
+    if metrics[0] in METRICS and not arguments.references:
+        raise ValueError(f"{metrics[0]} needs --references")
+    if ("chair" in metrics) != bool(arguments.objects):
+        raise ValueError("--metrics chair and --objects, a file such as COCO's instances_val2017.json, need each other")
+    if "grounding" in metrics and not (arguments.photos or arguments.references):
+        raise ValueError("grounding needs --photos, or --references that have photos")
+    photos_to_describe = arguments.model and not arguments.references
+    if "grounding" not in metrics and (arguments.judge or (arguments.photos and not photos_to_describe)):
+        raise ValueError("--photos and --judge need grounding among --metrics")
+    return metrics
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if bool(arguments.results) == bool(arguments.model):
+        raise ValueError("give either files of results, or --model")
+    if arguments.model and not (arguments.references or arguments.photos):
+        raise ValueError("--model needs --references or --photos to describe")
+    for_a_model = arguments.split or arguments.features or arguments.batch_size or arguments.revision
+    if not arguments.model and (for_a_model or decoding_options(arguments)):
+        raise ValueError("--split, --features, --batch_size, --revision and the flags for decoding need --model")
+    for_a_source = arguments.split or arguments.features or arguments.corpus != "split" or source_options(arguments)
+    if not arguments.references and for_a_source:
+        raise ValueError("--split, --features, --corpus and the flags for reading the data need --references")
+
+    files = [path.resolve() for path in arguments.results]
+    if repeated := [path for path in arguments.results if files.count(path.resolve()) > 1]:
+        raise ValueError(f"{repeated[0]}: it is given twice, which would shrink the spread")
+    files += [arguments.against.resolve()] if arguments.against else []
+    if arguments.references and Path(arguments.references).resolve() in files:
         raise ValueError(f"{arguments.references}: results cannot be their own references")
-    splits = _read_splits(arguments.references, source_options(arguments))
-    everything = [record for records in splits.values() for record in records]
-    systems = []
-    for path, (captions, file_names) in zip(paths, results, strict=True):
-        id_of = match_results(file_names, everything, str(path), arguments.match)
-        systems.append({id_of[key]: caption for key, caption in captions.items()})
-    shared = set(systems[0]).intersection(*systems[1:])
-    if not shared:
-        raise ValueError(f"{paths[0]} and {paths[1]} have no image in common")
-    splits = _with_drawn_validation(splits, systems[0].keys())
-
-    # Sorted, so that the intervals depend on neither file's order.
-    scored = {
-        name: sorted(members, key=lambda record: record.image_id)
-        for name, records in splits.items()
-        if (members := [record for record in records if record.image_id in shared])
-    }
-    ids = [record.image_id for records in scored.values() for record in records]
-    scores = _score_systems(systems, scored, _corpora(arguments.corpus, scored, splits), metrics)
-
-    descriptions = [
-        _describe(path, captions, ids, system_scores, arguments.per_image)
-        for path, captions, system_scores in zip(paths, systems, scores, strict=True)
-    ]
-    report = {
-        "split": "+".join(scored),
-        "images": len(ids),
-        "splits": {name: {"scored": len(records), "total": len(splits[name])} for name, records in scored.items()},
-        "corpus": arguments.corpus,
-        **descriptions[0],
-    }
-    if arguments.against:
-        report["against"] = descriptions[1]
-        report["difference"] = {key: report[key] - other for key, other in scores[1].overall().items()}
-        report["difference"]["intervals"] = scores[0].intervals(against=scores[1]) if len(ids) > 1 else {}
-    print(json.dumps(report, indent=2) if arguments.json else format_report(report))
-    return 0
-
-
-def read_results(path: Path) -> tuple[Captions, dict[str, str]]:
-    """Each result's caption, and its file name or an empty string, by the id that it gives."""
-    if is_json_lines(path):
-        rows = list(parse_json_lines(path))
-    elif isinstance(content := read_json(path), list):
-        rows = [(f"{path}, entry {number}", row) for number, row in enumerate(content, start=1)]
-    else:
-        raise ValueError(f'{path}: results should be a list of {{"image_id": ..., "caption": ...}}')
-    if not rows:
-        raise ValueError(f"{path}: there are no results in it")
-    captions: Captions = {}
-    file_names = {}
-    for where, row in rows:
-        fields = {key.strip().casefold(): value for key, value in row.items()} if isinstance(row, dict) else {}
-        image_id, caption = as_name(fields.get("image_id"), where), fields.get("caption")
-        if not image_id:
-            raise ValueError(f'{where}: it has no "image_id"')
-        if not isinstance(caption, str):
-            raise ValueError(f'{where}: its "caption" should be text, not {json.dumps(caption):.60}')
-        if len(caption) > MAX_TEXT_CHARACTERS:
-            raise ValueError(f"{where}: its caption is over the limit of {MAX_TEXT_CHARACTERS:,} characters")
-        if image_id in captions:
-            raise ValueError(f"{where}: duplicate image id {image_id!r}; each image takes one caption")
-        captions[image_id], file_names[image_id] = caption, as_name(fields.get("file_name"), where)
-    if blank := [image_id for image_id, caption in captions.items() if not caption.strip()]:
-        logger.warning("%s: empty captions, which score 0: %s (first: image %s)", path, len(blank), blank[0])
-    return captions, file_names
-
-
-def _read_splits(source: str, options: dict[str, Any]) -> Splits:
-    """The source's own splits."""
-    from dhpv.processing.sources.paragraphs import read_paragraphs
-
-    return read_paragraphs(source, download_photos=False, validation_share=0, **options)
-
-
-def _with_drawn_validation(splits: Splits, ids: Collection[str]) -> Splits:
-    """Training draws a validation split for a source without one. It counts here if the results are exactly of it."""
-    if "validation" in splits or "train" not in splits:
-        return splits
-    drawn = assign_splits(splits["train"], SourceOptions.validation_share, SourceOptions.seed).get("validation", [])
-    everything = {record.image_id for record in drawn}
-    with_photos = {record.image_id for record in drawn if record.photo}
-    return {"validation": drawn} if set(ids) in (everything, with_photos) else splits
-
-
-def _corpora(choice: str, scored: Splits, splits: Splits) -> dict[str, list[list[str]]]:
-    """The corpus for each split's images."""
-    if choice == "split":
-        return {name: [record.references for record in splits[name]] for name in scored}
-    pooled = scored if choice == "scored" else _read_splits(choice, {})
-    corpus = [record.references for records in pooled.values() for record in records]
-    return dict.fromkeys(scored, corpus)
-
-
-def _score_systems(
-    systems: list[Captions], scored: Splits, corpora: dict[str, list[list[str]]], metrics: list[str]
-) -> list["ImageScores"]:
-    """The systems take turns in one list, so that they share the corpus's preparation and METEOR's start."""
-    together = scoring.ImageScores.joined(
-        [
-            scoring.score_images(
-                [captions[record.image_id] for record in records for captions in systems],
-                [record.references for record in records for _ in systems],
-                metrics,
-                corpora[name],
-            )
-            for name, records in scored.items()
-        ]
-    )
-    return [together[turn :: len(systems)] for turn in range(len(systems))]
-
-
-def _describe(path: Path, captions: Captions, ids: list[str], scores: "ImageScores", per_image: bool) -> dict[str, Any]:
-    description = {
-        "results": str(path),
-        "left_out": len(captions) - len(ids),
-        **scores.overall(),
-        "intervals": scores.intervals() if len(ids) > 1 else {},
-        **scoring.text_statistics(captions[image_id] for image_id in ids),
-    }
-    if per_image:
-        columns = scores.per_image()
-        description["per_image"] = {
-            image_id: {key: float(values[row]) for key, values in columns.items()} for row, image_id in enumerate(ids)
-        }
-    return description

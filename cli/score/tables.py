@@ -1,5 +1,7 @@
 """The report of `dhpv score` as tables for people, with scores times 100 as in papers."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 _SCORES = {
@@ -7,6 +9,13 @@ _SCORES = {
     **{f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)},
     "rouge_l": "ROUGE-L",
     "meteor": "METEOR",
+    "chair_s": "CHAIR-s",
+    "chair_i": "CHAIR-i",
+    "object_recall": "object recall",
+    "grounding": "grounding",
+    "colour_changes": "colour changes",
+    "person_changes": "person changes",
+    "reintroductions": "reintroductions",
 }
 _STATISTICS = {
     "mean_length": ("mean length", "{:.1f} words"),
@@ -19,16 +28,21 @@ _CORPORA = {"split": "each image's whole split", "scored": "the scored images al
 
 def format_report(report: dict[str, Any]) -> str:
     """From the object that `--json` prints."""
-    systems = [report, report["against"]] if "against" in report else [report]
+    against = [report["against"]] if "against" in report else []
+    systems = [*report.get("runs", [report]), *against]
     keys = [key for key in _SCORES if key in report]
-    rows = [["", *(system["results"] for system in systems)]]
-    rows += [[_SCORES[key], *(_with_interval(system, key) for system in systems)] for key in keys]
-    if "difference" in report:
-        differences = ["difference", *(_with_interval(report["difference"], key, sign="+") for key in keys)]
-        rows = [[*row, difference] for row, difference in zip(rows, differences, strict=True)]
-    rows += [[name, *(form.format(system[key]) for system in systems)] for key, (name, form) in _STATISTICS.items()]
+    columns = [["", *(_SCORES[key] for key in keys), *(name for name, _ in _STATISTICS.values())]]
+    columns += [_column(run["results"], run | {"intervals": {}}, keys) for run in report.get("runs", [])]
+    columns.append(_column(report["results"], report, keys))
+    if "spread" in report:
+        columns.append(_column("spread", report["spread"], keys))
+    if against:
+        columns.append(_column(against[0]["results"], against[0], keys))
+        columns.append(_column("difference", report["difference"], keys, sign="+"))
 
-    parts = [_heading(report, systems), _aligned(rows)]
+    parts = [_heading(report, systems), _aligned(list(zip_longest(*columns, fillvalue="")))]
+    if report["notes"]:
+        parts.append("\n".join(report["notes"]))
     for system in systems:
         if images := system.get("per_image"):
             rows = [[image_id, *(f"{100 * scores[key]:.2f}" for key in keys)] for image_id, scores in images.items()]
@@ -39,22 +53,27 @@ def format_report(report: dict[str, Any]) -> str:
 def _heading(report: dict[str, Any], systems: list[dict[str, Any]]) -> str:
     counts = [f"{size['scored']:,} of {size['total']:,} images in {name}" for name, size in report["splits"].items()]
     lines = [f"Scored {' and '.join(counts)}."]
-    lines += [
-        f"Left out {system['left_out']:,} of {system['results']}, which the other system lacks."
-        for system in systems
-        if system["left_out"]
-    ]
+    lines += [f"Left out {system['left_out']:,} of {system['results']}." for system in systems if system["left_out"]]
+    if len(lines) > 1 and len(systems) > 1:
+        lines.append("Every figure is on the images that all systems cover.")
     if "cider" in report:
         lines.append(f"CIDEr-D's document frequencies are from {_CORPORA.get(report['corpus'], report['corpus'])}.")
     lines.append(f"Scores are x 100{', with 95% bootstrap intervals' if report['intervals'] else ''}.")
+    if "spread" in report:
+        lines.append("The spread is the standard deviation between the files, which the intervals do not include.")
     return "\n".join(lines)
 
 
-def _with_interval(scores: dict[str, Any], key: str, sign: str = "") -> str:
-    ends = ", ".join(f"{100 * end:{sign}.2f}" for end in scores["intervals"].get(key, ()))
+def _column(title: str, figures: dict[str, Any], keys: list[str], sign: str = "") -> list[str]:
+    statistics = [form.format(figures[key]) for key, (_, form) in _STATISTICS.items() if key in figures]
+    return [title, *(_with_interval(figures, key, sign) for key in keys), *statistics]
+
+
+def _with_interval(scores: dict[str, Any], key: str, sign: str) -> str:
+    ends = ", ".join(f"{100 * end:{sign}.2f}" for end in scores.get("intervals", {}).get(key, ()))
     return f"{100 * scores[key]:{sign}.2f}" + (f" [{ends}]" if ends else "")
 
 
-def _aligned(rows: list[list[str]]) -> str:
-    widths = [max(len(row[column]) for row in rows if column < len(row)) for column in range(len(rows[0]))]
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
