@@ -31,7 +31,7 @@ def _annotated_images(content: Any) -> dict[str, AnnotatedImage]:
     images = _by_id(content, "images")
     objects: dict[str, set[str]] = {key: set() for key in images}
     for index, row in enumerate(_rows(content, "annotations", "image_id", "category_id")):
-        image, category = str(row["image_id"]), str(row["category_id"])
+        image, category = _as_id(row["image_id"]), _as_id(row["category_id"])
         if image not in images:
             raise ValueError(f"annotations[{index}] is of image {image}, which `images` lacks")
         if category not in names:
@@ -40,10 +40,15 @@ def _annotated_images(content: Any) -> dict[str, AnnotatedImage]:
     return {key: AnnotatedImage(row.get("file_name"), sorted(objects[key])) for key, row in images.items()}
 
 
+def _as_id(value: Any) -> str:
+    """pandas may have saved 7 as 7.0."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
 def _by_id(content: Any, section: str, *fields: str) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {}
     for row in _rows(content, section, "id", *fields):
-        if found.setdefault(str(row["id"]), row) != row:
+        if found.setdefault(_as_id(row["id"]), row) != row:
             raise ValueError(f"two {section} have the id {row['id']}")
     return found
 

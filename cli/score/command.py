@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 
 from dhpv.cli.describe.options import add_model_arguments, decoding_options, positive_integer
-from dhpv.processing.sources.local_copies import explaining_an_unwritable_home
 from dhpv.processing.sources.options import add_source_arguments, source_options
 from dhpv.scoring.inputs import DEFAULT_METRICS, METRICS
 
@@ -51,7 +50,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
 
 
-@explaining_an_unwritable_home()
 def run(arguments: argparse.Namespace) -> int:
     from .images import select_images
     from .metrics import Scorer

@@ -3,6 +3,8 @@
 import argparse
 from itertools import groupby
 
+import numpy as np
+
 from dhpv.scoring.chair import chair_images
 from dhpv.scoring.inputs import METRICS
 from dhpv.scoring.scores import ImageScores, score_images, slip_images
@@ -28,7 +30,7 @@ class Scorer:
         """The systems take turns in one list, so that they share the corpus's preparation and METEOR's start."""
         turns = [(image, system.captions[image.image_id]) for image in self.selection.images for system in systems]
         images, texts = [image for image, _ in turns], [text for _, text in turns]
-        counts = {}
+        counts: dict[str, np.ndarray] = {}
         if compared := [name for name in self.metrics if name in METRICS]:
             parts = []
             for split, members in groupby(turns, lambda turn: turn[0].split):

@@ -46,12 +46,12 @@ class Writer:
         self._arguments.photos = [] if arguments.references else [str(arguments.photos)]
 
         self.failures: list[PhotoError] = []
-        self._subjects = describe._subjects(self._arguments, self.failures) or []
+        self._subjects = describe.find_subjects(self._arguments, self.failures) or []
         self.system = System(arguments.model, {}, {subject.image_id: "" for subject in self._subjects}, "id")
 
     def describe(self, ids: Collection[str]) -> None:
         subjects = [subject for subject in self._subjects if subject.image_id in ids]
-        described = describe._paragraphs(self._arguments, subjects, self.failures)
+        described = describe.describe_subjects(self._arguments, subjects, self.failures)
         for subject, paragraph in tqdm(described, "Describing", len(subjects), unit="photo", disable=None):
             self.system.captions[subject.image_id] = paragraph.text
         if not self.system.captions:

@@ -5,9 +5,9 @@ import pytest
 from dhpv.scoring.instances import read_instances
 
 INSTANCES = {
-    "images": [{"id": 7, "file_name": "a.jpg"}, {"id": 8}],
+    "images": [{"id": 7, "file_name": "a.jpg"}, {"id": 8.0}],
     "categories": [{"id": 1, "name": "person"}, {"id": 2, "name": "Hot_Dog"}, {"id": 3, "name": "okapi"}],
-    "annotations": [{"image_id": image, "category_id": category} for image, category in [(7, 1), ("7", 2), (7, 1)]],
+    "annotations": [{"image_id": image, "category_id": category} for image, category in [(7, 1), ("7", 2), (7.0, 1.0)]],
 }
 
 
