@@ -1,4 +1,16 @@
-# For --init_from and up to a few thousand photos of your own.
+# For --init_from and 30 to 5,000 photos of your own. It rests on `default` or `small`, whichever fits the checkpoint.
 stages: [pretrain]
-data: {min_word_count: 2}
-pretrain: {epochs: 20, batch_size: 8, learning_rate: 1.0e-3, weight_decay: 0.01, dropout: 0.1, region_dropout: 0.1}
+data: {min_word_count: 1}
+generation: {min_words: 0, target_words: null, trigram_penalty: 1.0, repeat_penalty: 0.0}
+pretrain:
+  epochs: 8
+  batch_size: 4
+  text_only: 0
+  learning_rate: 1.0e-3
+  validations: 16
+  select_by: objective         # the references' perplexity, which is steady even on a handful of photos
+  patience: 3
+
+lstm:                          # further changes for a checkpoint with the LSTM Worker
+  generation: {trigram_penalty: 3.0, repeat_penalty: 4.0}
+  pretrain: {epochs: 40, learning_rate: 1.0e-3, weight_decay: 0.01, dropout: 0.25, validations: 120, patience: 12}

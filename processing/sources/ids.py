@@ -52,13 +52,13 @@ def _coco_number(name: str) -> str:
     return str(int(match[1])) if (match := _COCO_STEM.fullmatch(stem(name))) else stem(name)
 
 
-def one_record_a_photo(rows: Iterable[Record]) -> list[Record]:
+def one_record_a_photo(rows: Iterable[Record], bare_photos: bool = False) -> list[Record]:
     """Join the rows about each photo. An id may stand for two photos only in different splits, which count anew."""
     photos: list[Record] = []
     by_key: dict[object, list[Record]] = defaultdict(list)
     empty, nameless, in_two_splits = [], [], {}
     for row in rows:
-        if not row.references and not row.unannotated:
+        if not (row.references or row.unannotated or (bare_photos and row.name)):
             empty += [row] if row.name else []
             continue
         if not row.name:

@@ -94,18 +94,24 @@ def _read_folder(folder: Path, options: SourceOptions) -> Iterator[Record]:
     elif inner := _wrapped_folder(folder):
         yield from _read_folder(inner, options)
     elif records := read_text_files(folder):
-        guess_of = cache(lambda inner: _named_split(folder / inner, folder))
-        for record in records:
-            if options.guess_splits:
-                guess_split(record, *guess_of(record.name.rpartition("/")[0]))
-            yield record
+        yield from _split_by_folder(records, folder, options)
     elif tables := _tables_in(folder, _other_tables) or _tables_in(folder, _may_be_results):
         yield from _read_tables(tables, folder, options)
+    elif options.bare_photos and (records := read_text_files(folder, bare_photos=True)):
+        yield from _split_by_folder(records, folder, options)
     else:
         raise FileNotFoundError(
             f"{folder}: no paragraphs by people here; add a .txt beside each photo, or a metadata.csv with the "
             "columns file_name and text"
         )
+
+
+def _split_by_folder(records: list[Record], folder: Path, options: SourceOptions) -> Iterator[Record]:
+    guess_of = cache(lambda inner: _named_split(folder / inner, folder))
+    for record in records:
+        if options.guess_splits:
+            guess_split(record, *guess_of(record.name.rpartition("/")[0]))
+        yield record
 
 
 def _read_tables(tables: list[Path], folder: Path, options: SourceOptions) -> Iterator[Record]:

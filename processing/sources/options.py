@@ -20,6 +20,7 @@ class SourceOptions:
     seed: int = 0
     download_photos: bool | Collection[str] = True
     guess_splits: bool = True
+    bare_photos: bool = False
     unavailable_list: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:

@@ -36,6 +36,7 @@ def load_paragraphs(source: "Source", **options: Any) -> "DatasetDict":
         download_photos: Whether to fetch photos that have a URL (true), or the names of the splits to do it for.
             With `train` come the held-out splits, so that copies of their photos are found.
         guess_splits: Whether names of files, folders and sheets, and columns not called split, may give splits (true).
+        bare_photos: Whether to keep photos that have no paragraph, with no references (false).
         unavailable_list: A file in which the first load notes the URLs that gave no photo. Later loads leave those
             out, so that they give the same rows even if a photo has appeared since.
 
@@ -52,7 +53,7 @@ def read_paragraphs(source: "Source", needs_text: bool = True, **options: Any) -
     """The rows of `load_paragraphs` as plain records, which spares text files the import of `datasets`."""
     settings = SourceOptions(**options)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the dataset"
-    records = one_record_a_photo(read_source(source, settings))
+    records = one_record_a_photo(read_source(source, settings), settings.bare_photos)
     if not records:
         raise ValueError(f"{name}: there are no paragraphs in it")
     if needs_text and any(record.unannotated for record in records):

@@ -43,8 +43,8 @@ def read_text(path: Path) -> str:
     return text
 
 
-def read_text_files(folder: Path) -> list[Record]:
-    """A record for each photo below the folder, or none if no photo has a text file."""
+def read_text_files(folder: Path, bare_photos: bool = False) -> list[Record]:
+    """A record for each photo below the folder, or none if no photo has a text file and `bare_photos` is off."""
     files, ledger = TextFiles(), Ledger()
     records, generated = [], []
     photo_of: dict[Path, Path] = {}
@@ -60,7 +60,7 @@ def read_text_files(folder: Path) -> list[Record]:
             record.references = as_paragraphs(text, record.where)
         records.append(record)
     what = f"texts left out because dhpv wrote them (to vouch for them, delete {LEDGER_NAME} beside them)"
-    if generated and not any(record.references for record in records):
+    if generated and not bare_photos and not any(record.references for record in records):
         raise ValueError(f"{folder}: it holds only {what}")
     report(what, generated)
-    return records if photo_of else []
+    return records + generated if bare_photos else records if photo_of else []

@@ -1,6 +1,6 @@
 import pytest
 
-from dhpv.train.recipe_files import RECIPES, load_recipe
+from dhpv.train.recipe_files import RECIPES, load_recipe, resolve_recipe
 
 
 def test_the_paper_recipe_has_the_papers_numbers():
@@ -69,3 +69,24 @@ def test_broken_files_are_refused(tmp_path, text, message):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(ValueError, match=message):
         load_recipe(str(tmp_path / "mine.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "has_features", "worker"),
+    [
+        ([], False, "default"),
+        (["pretrain.epochs=3", "model.hidden_size=64"], False, "default"),
+        ([], True, "small"),
+        (["regions.encoder=facebook/dinov2-small"], False, "small"),
+        (["model.coverage=false"], False, "small"),
+        (["model.worker_model=null"], False, "small"),
+    ],
+)
+def test_what_only_the_lstm_can_do_rests_on_its_recipe(changes, has_features, worker):
+    recipe, expected = resolve_recipe(None, [changes], has_features=has_features).recipe, load_recipe(worker)
+    assert (recipe.model.worker_model, recipe.rewards) == (expected.model.worker_model, expected.rewards)
+
+
+def test_other_regions_for_a_pretrained_worker_are_refused():
+    with pytest.raises(ValueError, match="--recipe small"):
+        load_recipe("default", ["regions.encoder=facebook/dinov2-small"])

@@ -57,9 +57,12 @@ def prepare(
         processor.region_encoder if processor else RegionEncoder(**dict(recipe.regions))
     )
     judge = RegionEncoder(recipe.judge, judge_revision(recipe.judge), TOKENS) if recipe.uses_judge(stages) else None
+    needy = [name for name in stages if recipe.needs_paragraphs(name)]
     downloads = False if inputs.features and not judge else ["train", "validation"]
     with processes.accelerator.local_main_process_first():
-        dataset = load_paragraphs(inputs.data, download_photos=downloads, **inputs.source_options)
+        dataset = load_paragraphs(
+            inputs.data, download_photos=downloads, bare_photos=not needy, **inputs.source_options
+        )
     limits = recipe.data
     train, validation = (
         _load_split(pick_split(dataset, name), name, limit, source, judge, processes)
@@ -85,7 +88,7 @@ def prepare(
 
     examples, held_out = Examples(train, processor, limits), Examples(validation, processor, limits)
     for part in (examples, held_out):
-        if not len(part.with_photo) and (needy := [name for name in stages if recipe.needs_paragraphs(name)]):
+        if not len(part.with_photo) and needy:
             raise ValueError(
                 f"no photo of the {part.split.name} split has a paragraph with a word in it, which {needy[0]} needs"
             )

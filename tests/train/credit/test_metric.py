@@ -6,7 +6,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from dhpv import DHPVProcessor
 from dhpv.processing.sources.paragraphs import read_paragraphs
-from dhpv.scoring import References, tokenize
+from dhpv.scoring import References, score_images, tokenize
 from dhpv.token_layout import to_grid
 from dhpv.train.credit.metric import RewardMetric, SentenceTargets
 from dhpv.train.credit.rewards import sentence_rewards
@@ -91,3 +91,15 @@ def test_a_sentence_past_the_references_end_is_scored_against_its_last():
     targets = SentenceTargets([["One. Two. Three.", "Four."], ["Five. Six."]])
     found = targets.index(torch.tensor([0, 0, 1, 1]), torch.tensor([1, 7, 0, 2]))
     assert [targets.texts[index] for index in found] == [["Two.", "Four."], ["Three.", "Four."], ["Five."], ["Six."]]
+
+
+@pytest.mark.parametrize("base", ["smolvlm", "llava"])
+def test_rewards_on_subwords_equal_the_scores_of_their_text(tiny_pretrained, base):
+    _, processor = tiny_pretrained(base)
+    written = [text.replace("“", '"').replace("”", '"') for text in WRITTEN]
+    ids = processor(text=written)["input_ids"]
+    assert processor.batch_decode(ids) == written
+    expected = score_images(written, REFERENCES).per_image()
+    for name in ("cider", "bleu_2", "rouge_l"):
+        rewards = RewardMetric(REFERENCES, REFERENCES, processor, {name: 1}, length_sigma=6)(ids, torch.arange(3))
+        assert rewards.tolist() == pytest.approx(expected[name].tolist())

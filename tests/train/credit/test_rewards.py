@@ -1,8 +1,10 @@
+import pytest
 import torch
 
 from dhpv.token_layout import to_grid
 from dhpv.train.credit.rewards import (
     above_the_others,
+    expected_return,
     policy_gradient_loss,
     rewards_to_go,
     sentence_rewards,
@@ -43,3 +45,10 @@ def test_retrieval_loss_for_each_choice_of_negatives():
     own_mask, other_mask = own < 9, other.abs() < 9
     losses = {"least_similar": 0.25, "most_similar": 1.0, "random": 0.625}
     assert {kind: retrieval_loss(own, own_mask, other, other_mask, kind, 0.75).item() for kind in losses} == losses
+
+
+def test_the_expected_return_counts_every_place_to_stop():
+    stops, rewards = torch.tensor([[0.2, 0.5, 0.9]]).logit().requires_grad_(), torch.tensor([[1.0, 3.0, -2.0]])
+    expected = expected_return(stops, rewards)
+    assert expected.item() == pytest.approx(0.2 * 1 + 0.8 * 0.5 * 4 + 0.8 * 0.5 * 2)
+    assert torch.autograd.grad(expected, stops)[0].sign().tolist() == [[-1, 1, 0]]

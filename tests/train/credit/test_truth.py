@@ -1,0 +1,31 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from dhpv.train.credit.truth import Truth
+
+CHANCES = {
+    "A red bus stands on a street.": 0.9,
+    "A red bus stands on a street. It has two decks.": 0.5,
+    "There is a sky.": 1.0,
+    "The bus is red.": 0.8,
+}
+
+
+def test_a_sentence_earns_for_being_true_and_new_and_pays_for_being_false(tiny_pretrained):
+    asked = []
+
+    def judge(tokens, claims):
+        asked.extend((tokens, claim) for claim in claims)
+        return [CHANCES[claim] * tokens for claim in claims]
+
+    _, processor = tiny_pretrained()
+    photos = SimpleNamespace(rows=[4, 7], batch=lambda positions: {"region_features": [1 - positions[0]]})
+    first = "A red bus stands on a street."
+    texts = [f"{first} It has two decks.", f"{first} There is a sky. The bus is red.", first]
+    rewards = Truth(judge, photos, processor).rewards(processor(text=texts)["input_ids"], torch.tensor([4, 4, 7]), 2)
+
+    opening = 0.9 - 0.1 * 2  # four new words
+    assert rewards.tolist() == pytest.approx([opening + 0.5 / 3 - 0.5 * 2, opening + 0 - 0.8 / 3 - 0.2 * 2, -2])
+    assert len(asked) == len(set(asked)) == 5
