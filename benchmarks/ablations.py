@@ -17,7 +17,7 @@ from dhpv.train.recipe_files import load_recipe
 from dhpv.train.run.models import rebuilt
 from dhpv.train.run.processes import Processes
 
-# The paper's credit, on greedy words, with the default recipe's optimizer and decoding.
+# The paper's credit, on greedy words, with the small recipe's optimizer and decoding.
 PAPER = {"greedy": "true", "temperature": 1, "cross_entropy_weight": 0, "steps_per_turn": 5}
 PAPER_REWARDS = PAPER | {"word_target": "sentence"}
 PAPER_VALUES = PAPER | {"differences": "false"}
@@ -49,7 +49,7 @@ def train_rows(arguments: argparse.Namespace) -> dict[str, Path]:
     models = {"C": arguments.output_dir / "C"}
     save_pretrained_policy(arguments.run, models["C"])
     for row, (start, stage, settings) in ROWS.items():
-        settings = settings | {"epochs": arguments.epochs, "text_only": 0, "validations": 1}
+        settings = settings | {"epochs": arguments.epochs, "text_only": 0, "validations": 1, "select_by": "last"}
         overrides = [f"--set={stage}.{key}={value}" for key, value in settings.items()]
         folders = [
             f"--data={arguments.data}",
@@ -64,10 +64,14 @@ def train_rows(arguments: argparse.Namespace) -> dict[str, Path]:
 
 
 def print_table(models: dict[str, Path], data: str, metrics: str) -> None:
-    _, bench, _ = prepare(Inputs(data, init_from=str(models["C"])), load_recipe(), ["rewards"], Processes())
+    _, bench, _ = prepare(Inputs(data, init_from=str(models["C"])), load_recipe("small"), ["rewards"], Processes())
     scores = {}
     for row, folder in models.items():
-        paragraphs, references = bench.describe_validation(dhpv.DHPVModel.from_pretrained(folder))
+        ids, photos = bench.describe_validation(dhpv.DHPVModel.from_pretrained(folder))
+        paragraphs, references = (
+            bench.processor.batch_decode(ids),
+            [bench.validation.split.references[i] for i in photos],
+        )
         scores[row] = score_images(paragraphs, references, metrics, bench.validation.split.corpus)
 
     keys = [key for key in ("cider", "bleu_4", "meteor") if key in scores["C"].overall()]

@@ -58,7 +58,7 @@ def save_starter_with_a_tiny_encoder(folder: Path) -> Path:
     import dhpv
     from dhpv.processing.regions import RegionEncoder
 
-    model, starter = dhpv.DHPVModel.from_pretrained(dhpv.STARTER), dhpv.DHPVProcessor.from_pretrained(dhpv.STARTER)
+    model, starter = dhpv.DHPVModel.from_pretrained(dhpv.SMALL), dhpv.DHPVProcessor.from_pretrained(dhpv.SMALL)
     sizes = ViTConfig(hidden_size=model.config.region_size, num_hidden_layers=0, image_size=48, patch_size=8)
     ViTModel(sizes).save_pretrained(folder / "encoder")
     (folder / "encoder/preprocessor_config.json").write_text(json.dumps({"size": sizes.image_size}))

@@ -15,8 +15,8 @@ BY_HAND = "processor and generate()"
 
 def measure() -> Iterator[Row]:
     photos = [str(path) for path in find_photos(Path(timing.DATA) / "stanford/images")[:8]]
-    ours = pipeline("image-to-text", model=dhpv.STARTER, trust_remote_code=True, device="cpu")
-    built_in = pipeline("image-text-to-text", model=dhpv.STARTER, device="cpu")
+    ours = pipeline("image-to-text", model=dhpv.SMALL, trust_remote_code=True, device="cpu")
+    built_in = pipeline("image-text-to-text", model=dhpv.SMALL, device="cpu")
 
     def by_hand(batch: list[str]) -> list[str]:
         return ours.processor.batch_decode(ours.model.generate(**ours.processor(images=batch)))

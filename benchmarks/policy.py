@@ -17,8 +17,7 @@ from dhpv.train.loop import Loop, LoopOptions
 from dhpv.train.recipe_files import load_recipe
 from dhpv.train.run.folder import RunFolder
 from dhpv.train.run.processes import Processes
-from dhpv.train.stages.policy import Rewards
-from dhpv.train.stages.pretrain import Pretrain
+from dhpv.train.run.training_run import stage_for
 from dhpv.train.stages.stage import Stage
 from dhpv.train.stages.workbench import Workbench
 
@@ -58,13 +57,13 @@ def train(stage: Stage, steps: int | None = None) -> float:
 def measure() -> Iterator[Row]:
     yield Row(
         "pretraining, a photo, 400 photos",
-        train(Pretrain(*set_up("data.max_train_photos=400"))),
+        train(stage_for("pretrain", *set_up("data.max_train_photos=400"))),
         note="a smaller vocabulary",
     )
 
     # One epoch also gives the model sentences of natural lengths, which the speed of decoding depends on.
     model, bench = set_up()
-    seconds, photos = train(Pretrain(model, bench)), bench.train.with_photo
+    seconds, photos = train(stage_for("pretrain", model, bench)), bench.train.with_photo
     floor = floor_seconds(model, bench.train.text(photos), training=True) / len(photos)
     yield Row(f"pretraining, a photo, {len(photos):,} photos", seconds, floor_seconds=floor)
 
@@ -82,7 +81,7 @@ def measure() -> Iterator[Row]:
     ):
         yield decoding_row(work, model.eval(), rival, batches, beams)
 
-    stage = Rewards(model, bench)
+    stage = stage_for("rewards", model, bench)
     train(stage, steps=1)  # prepares the references
     theirs = rival and best_time(lambda: rival.self_critical(features[:8], samples=5), repeats=2) / 8
     yield Row("self-critical step, a photo, 5 samples", train(stage, steps=8), peer.NAME, theirs)

@@ -55,7 +55,7 @@ def save_as_a_phone_would(photo: Path, path: Path) -> Path:
 
 
 def photo_to_paragraph(photo: Path) -> Row:
-    model, processor = dhpv.DHPVModel.from_pretrained(dhpv.STARTER), dhpv.DHPVProcessor.from_pretrained(dhpv.STARTER)
+    model, processor = dhpv.DHPVModel.from_pretrained(dhpv.SMALL), dhpv.DHPVProcessor.from_pretrained(dhpv.SMALL)
 
     def describe() -> str:
         return processor.decode(model.generate(**processor(images=photo))[0])

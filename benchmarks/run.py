@@ -9,7 +9,7 @@ from pathlib import Path
 
 import timing
 
-TOPICS = ("policy", "word_rewards", "regions", "pipelines", "scoring", "loading", "commands")
+TOPICS = ("starter", "policy", "word_rewards", "regions", "pipelines", "scoring", "loading", "commands")
 COLUMNS = ("work", "time", "baseline", "times as fast", "of the floor", "peak memory", "note")
 
 

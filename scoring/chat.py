@@ -7,6 +7,8 @@ from transformers import AutoProcessor
 class Chat:
     def __init__(self, name: str, revision: str | None) -> None:
         self.processor = AutoProcessor.from_pretrained(name, revision=revision, trust_remote_code=False)
+        if not hasattr(self.processor, "image_token"):
+            raise ValueError(f"{name}: not an image-text model")
         self.processor.image_processor.do_image_splitting = False
         self.tokenizer = self.processor.tokenizer
 

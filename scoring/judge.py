@@ -59,11 +59,14 @@ class Judge:
     @torch.no_grad()
     def __call__(self, image_tokens: Tensor, claims: Sequence[str]) -> list[float]:
         """The chance that each of `claims` is true of the photo with those `image_tokens` (tokens, size)."""
-        return (self.slope * self.logits(image_tokens, claims) + self.offset).sigmoid().tolist()
+        return (self.slope * self.logits(image_tokens, claims) + self.offset).sigmoid().tolist() if claims else []
 
     @torch.no_grad()
     def image_tokens(self, photo: Image.Image) -> Tensor:
-        pixels = self.chat.processor.image_processor([photo], return_tensors="pt")["pixel_values"]
+        """Of the whole photo, squashed to a square in one step, as for the Worker."""
+        side, prepare = self.model.config.vision_config.image_size, self.chat.processor.image_processor
+        square = photo.resize((side, side), prepare.resample)
+        pixels = prepare([square], do_resize=False, return_tensors="pt")["pixel_values"]
         return self.model.get_image_features(pixels.to(self.device, self.model.dtype)).pooler_output[0]
 
     def logits(self, image_tokens: Tensor, claims: Sequence[str]) -> Tensor:

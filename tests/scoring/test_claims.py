@@ -13,6 +13,7 @@ from dhpv.scoring.claims import claims, new_words
         (["A man surfs.", "Here is a hen.", "Items lie about.", "There is sand."], [0, 1, 2, 3]),
         (["A man surfs.", "It is a sunny day."], [0, 1]),
         (["A man surfs.", "It is nighttime."], [0, 1]),
+        (["A man surfs.", "It's a sunny day.", "He is wet."], [0, 1, (0, 2)]),
         (["A bus stops.", "It's red."], [0, (0, 1)]),
     ],
 )
@@ -28,6 +29,10 @@ def test_a_pronoun_gets_the_sentence_that_it_leans_on(sentences, expected):
         (["A brown dog jumps.", "The dogs are BROWN.", "It jumped and is jumping over a red fence."], [3, 0, 2]),
         (["There is a sky in the background of the picture.", "It can be seen."], [1, 0]),
         (["A tree, a tree and 2 buses.", "Trees by a bus."], [3, 0]),
+        (
+            ["A man sits by a glass building.", "Men aren't sitting by buildings' glasses.", "A plane's plan."],
+            [4, 0, 2],
+        ),
         (["狗跑。", "狗睡。"], [2, 1]),
     ],
 )

@@ -64,8 +64,9 @@ def test_the_default_judge_takes_its_adapters_and_calibration(name, judge, tmp_p
 
 
 def test_the_cached_regions_are_its_image_tokens(name, judge):
-    [regions] = RegionEncoder(name, None, TOKENS).encode_each([PHOTO])
-    torch.testing.assert_close(regions.region_features.float(), judge.image_tokens(PHOTO), atol=0.01, rtol=0.01)
+    wide = PHOTO.resize((90, 40))
+    [regions] = RegionEncoder(name, None, TOKENS).encode_each([wide])
+    torch.testing.assert_close(regions.region_features.float(), judge.image_tokens(wide), atol=0.01, rtol=0.01)
 
 
 def test_a_long_claim_is_cut(judge, monkeypatch):
