@@ -7,7 +7,7 @@ import regex
 
 from dhpv.processing.text import UNSPACED_CHARACTER, UNSPACED_SCRIPTS
 
-_WORD = regex.compile(rf"{UNSPACED_CHARACTER}\p{{P}}*|[^\s{UNSPACED_SCRIPTS}]+")
+_WORD = regex.compile(rf"{UNSPACED_CHARACTER}\p{{P}}*|[^\s\p{{Cc}}{UNSPACED_SCRIPTS}]+")
 
 
 @dataclass(frozen=True)

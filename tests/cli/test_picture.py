@@ -75,6 +75,7 @@ def test_each_sentence_shows_its_own_confidence():
     [
         (["A", "A skate", "A skateboard", "A skateboarder", "A skateboarder."], ["A", "skateboarder."], [0, 3]),
         (['"', '"Hi', '"Hi"', '"Hi" &', '"Hi" & go', '"Hi" & go,'], ['"Hi"', "&", "go,"], [1, 3, 4]),
+        (["a", "a\x1c", "a\x1cb"], ["a", "b"], [0, 2]),  # the font cannot lay out such a separator
         (["\ufffd", "猫", "猫在看", "猫在看TV", "猫在看TV。"], ["猫", "在", "看", "TV。"], [1, 2, 2, 3]),
     ],
 )
