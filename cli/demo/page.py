@@ -135,10 +135,11 @@ class Page:
     def _connect(self) -> None:
         # Every wish is taken at once, and `Visit.turn` decides which one is shown.
         at_once: dict[str, Any] = {"trigger_mode": "multiple", "concurrency_limit": None, "api_visibility": "private"}
-        quietly = at_once | {"show_progress": "hidden"}
+        quietly: dict[str, Any] = at_once | {"show_progress": "hidden"}
         results = [self.visit, *self._show(Paragraph(""))]
         wishes = [self.visit, self.length, self.certainty, self.opening]
-        writing = at_once | {"inputs": wishes, "outputs": [self.photo, *results], "show_progress_on": self.sentences}
+        writing: dict[str, Any] = {"inputs": wishes, "outputs": [self.photo, *results], **at_once}
+        writing["show_progress_on"] = self.sentences
 
         for new_photo in (
             # Without preprocessing, Gradio does not open the file, which is read as `dhpv describe` reads it.
@@ -199,7 +200,7 @@ class Page:
         """Every result, so that nothing of an earlier paragraph stays."""
         labels = [f"{sentence.percentage} · {sentence.text}".removeprefix(" · ") for sentence in paragraph.sentences]
         is_whole = bool(paragraph.boxes)
-        updates = {
+        updates: Updates = {
             self.error: gr.update(visible=False),
             self.sentences: gr.update(
                 choices=[(label, index) for index, label in enumerate(labels)],

@@ -42,7 +42,8 @@ class Writer:
 
     def warm_up(self) -> None:
         """Load the networks before a visitor has to wait for them."""
-        blank, options = Image.new("RGB", (1, 1)), self.options | {"max_new_tokens": 1}
+        options: dict[str, Any] = self.options | {"max_new_tokens": 1}
+        blank = Image.new("RGB", (1, 1))
         self._thread.submit(lambda: self.describer.describe([self._encode(blank)], **options)).result()
 
     def write(
