@@ -7,6 +7,8 @@ from typing import Any
 from torch import Tensor
 from transformers import GenerationConfig
 
+from .token_layout import PAD, START
+
 # What transformers writes into a generation config by itself, and which has no bearing on a paragraph.
 BOOKKEEPING = {
     "transformers_version",
@@ -15,12 +17,29 @@ BOOKKEEPING = {
     "pad_token_id",
     "bos_token_id",
     "eos_token_id",
-    "use_cache",
 }
+# These only say how transformers' own loop would save time.
+HARMLESS = {
+    *("use_cache", "cache_implementation", "early_stopping", "low_memory", "disable_compile"),
+    *("num_assistant_tokens", "num_assistant_tokens_schedule", "assistant_confidence_threshold"),
+    *("assistant_lookbehind", "target_lookbehind"),
+}
+# Options of transformers that we lack, at the values that ask for nothing.
+NEUTRAL = {
+    **dict.fromkeys(("synced_gpus", "output_attentions", "output_hidden_states", "output_logits"), False),
+    **dict.fromkeys(("remove_invalid_values", "renormalize_logits"), False),
+    **dict.fromkeys(("encoder_no_repeat_ngram_size", "epsilon_cutoff", "eta_cutoff", "diversity_penalty"), 0),
+    **dict.fromkeys(("typical_p", "encoder_repetition_penalty", "num_beam_groups"), 1),
+    "pad_token_id": PAD,
+    "bos_token_id": START,
+}
+# `Seq2SeqTrainer` fills the model's config with transformers' defaults, of which these would change a paragraph.
+FILLED_IN, SIGN_OF_FILLING = {"max_length": 20, "top_k": 50}, "target_lookbehind"
+TOKEN_MINIMA = ("min_new_tokens", "min_length")
 SAMPLING_OPTIONS = ("temperature", "top_k", "top_p")
 AT_LEAST = {
-    **dict.fromkeys(("min_words", "target_words", "top_k", "no_repeat_ngram_size"), 0),
-    **dict.fromkeys(("max_sentences", "max_sentence_words", "num_sentences", "max_new_tokens"), 1),
+    **dict.fromkeys(("min_words", "target_words", "top_k", "no_repeat_ngram_size", *TOKEN_MINIMA), 0),
+    **dict.fromkeys(("max_sentences", "max_sentence_words", "num_sentences", "max_new_tokens", "max_length"), 1),
     **dict.fromkeys(("num_beams", "num_candidates", "num_return_sequences"), 1),
 }
 
@@ -36,6 +55,7 @@ class GenerationOptions:
         max_sentence_words: A sentence is closed after this many words, which for the LSTM include marks.
         num_sentences: Exactly this many sentences, whatever the other limits on the paragraph say.
         max_new_tokens: Cuts the output after this many new tokens, even inside a sentence.
+        min_new_tokens: Below this many new tokens, another sentence follows, even past `max_sentences`.
         min_confidence: After the first sentence, those whose chance of being true is lower are left out.
         trigram_penalty: Taken off a word's logit for each earlier use of the trigram that it would complete.
         opening_trigram_penalty: Takes its place for a sentence's first three words, if given.
@@ -53,11 +73,16 @@ class GenerationOptions:
     max_sentence_words: int = 30
     num_sentences: int | None = None
     max_new_tokens: int | None = None
+    max_length: int | None = None
+    min_new_tokens: int = 0
+    min_length: int = 0
+    stopping_criteria: Sequence[Callable[..., Any]] = ()
     min_confidence: float = 0.0
     trigram_penalty: float = 0.0
     opening_trigram_penalty: float | None = None
     repeat_penalty: float = 0.0
     repeatable_ids: Sequence[int] = ()
+    repetition_penalty: float = 1.0
     no_repeat_ngram_size: int = 0
     bad_words_ids: list[list[int]] | None = None
     logits_processor: Sequence[Callable[[Tensor, Tensor], Tensor]] = ()
@@ -70,39 +95,36 @@ class GenerationOptions:
     num_candidates: int = 1
     num_return_sequences: int = 1
     return_dict_in_generate: bool = False
+    output_scores: bool = False
 
     @classmethod
-    def resolve(cls, config: GenerationConfig, **overrides: Any) -> "GenerationOptions":
-        """A generation config's options under a call's, refusing whatever would have no effect."""
-        overrides = {name: value for name, value in overrides.items() if value is not None}
-        saved = {name: value for name, value in config.to_diff_dict().items() if value is not None}
-        given = {name: value for name, value in (saved | overrides).items() if name not in BOOKKEEPING - {*overrides}}
+    def resolve(
+        cls, config: GenerationConfig, passed: GenerationConfig | None = None, /, **overrides: Any
+    ) -> "GenerationOptions":
+        """A checkpoint's options, under those of a `passed` config, under a call's. Refuses what has no effect."""
+        given, overrides = _saved_options(config), _effective(overrides)
+        if passed is not None:  # often an edited copy of the checkpoint's, so only the edits are the caller's wishes
+            edits = {name: value for name, value in _saved_options(passed).items() if value != given.get(name)}
+            given = _overruled(given, edits)
+        given = _overruled(given, overrides)
         known = [field.name for field in fields(cls)]
         if unknown := sorted(given.keys() - known):
             raise ValueError(f"generate() cannot honour {', '.join(unknown)}; its options are {', '.join(known)}")
 
-        # The caller's way of searching outranks the checkpoint's beams.
-        if "num_beams" not in overrides and (overrides.get("do_sample") or overrides.get("num_candidates", 1) != 1):
-            given["num_beams"] = 1
-        # A caller who sets one trigram penalty means it for every word.
-        if "trigram_penalty" in overrides and "opening_trigram_penalty" not in overrides:
-            given.pop("opening_trigram_penalty", None)
-        # A caller who asks for a length wants all of it.
-        if "min_confidence" not in overrides and (overrides.get("min_words") or overrides.get("num_sentences")):
-            given.pop("min_confidence", None)
         options = cls(**given)
         changed = {name for name, value in overrides.items() if value != getattr(cls, name)}
         if not (options.do_sample or options.num_candidates > 1) and (idle := changed.intersection(SAMPLING_OPTIONS)):
             raise ValueError(f"{', '.join(sorted(idle))} needs do_sample=True or num_candidates above 1")
         if options.num_beams == 1 and "length_penalty" in changed:
             raise ValueError("length_penalty needs num_beams above 1")
-        if options.num_sentences and (idle := overrides.keys() & {"min_words", "target_words", "max_sentences"}):
-            raise ValueError(f"num_sentences fixes the length, so it cannot go with {', '.join(sorted(idle))}")
-        # The caller's limit on the length outranks the checkpoint's opposite one.
+        minima = changed.intersection(TOKEN_MINIMA)
+        lengths = minima | (overrides.keys() & {"min_words", "target_words", "max_sentences"})
+        if options.num_sentences and lengths:
+            raise ValueError(f"num_sentences fixes the length, so it cannot go with {', '.join(sorted(lengths))}")
+        if minima and "max_sentences" in overrides:
+            raise ValueError(f"max_sentences cannot go with {', '.join(sorted(minima))}, which would overrule it")
         if "target_words" in overrides and options.min_words > overrides["target_words"]:
-            if "min_words" in overrides:
-                raise ValueError("min_words cannot be above target_words")
-            return cls(**given | {"min_words": overrides["target_words"]})
+            raise ValueError("min_words cannot be above target_words")
         return options
 
     def __post_init__(self) -> None:
@@ -110,8 +132,9 @@ class GenerationOptions:
             value = getattr(self, name)
             if value is not None and (not isinstance(value, int) or value < least):
                 raise ValueError(f"{name} must be a whole number of {least} or more, not {value!r}")
-        if not self.temperature > 0:
-            raise ValueError(f"temperature must be above 0, not {self.temperature}")
+        for name in ("temperature", "repetition_penalty"):
+            if not getattr(self, name) > 0:
+                raise ValueError(f"{name} must be above 0, not {getattr(self, name)}")
         if not 0 <= self.min_confidence <= 1:
             raise ValueError(f"min_confidence must be from 0 to 1, not {self.min_confidence}")
         if not 0 < self.top_p <= 1:
@@ -127,3 +150,33 @@ class GenerationOptions:
     @property
     def sentence_limit(self) -> int:
         return self.num_sentences or self.max_sentences
+
+
+def _effective(options: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in options.items()
+        if not (value is None or name in HARMLESS or (name in NEUTRAL and value == NEUTRAL[name]))
+    }
+
+
+def _saved_options(config: GenerationConfig) -> dict[str, Any]:
+    saved = config.to_diff_dict()
+    filled_in = [name for name, value in FILLED_IN.items() if SIGN_OF_FILLING in saved and saved.get(name) == value]
+    return _effective({name: saved[name] for name in saved.keys() - BOOKKEEPING.union(filled_in)})
+
+
+def _overruled(saved: dict[str, Any], asked: dict[str, Any]) -> dict[str, Any]:
+    """What is `asked`, with those of the `saved` options that do not stand in its way."""
+    gives_way = {
+        "num_beams": asked.get("do_sample") or asked.get("num_candidates", 1) != 1,
+        "do_sample": asked.get("num_beams", 1) != 1,
+        "opening_trigram_penalty": "trigram_penalty" in asked,  # one penalty is meant for every word
+        "min_confidence": any(map(asked.get, ("min_words", "num_sentences", *TOKEN_MINIMA))),  # all of it is wanted
+        "max_new_tokens": "max_length" in asked,
+        **dict.fromkeys(TOKEN_MINIMA, any(name in asked for name in ("num_sentences", "max_sentences", *TOKEN_MINIMA))),
+    }
+    kept = {name: value for name, value in saved.items() if not gives_way.get(name)}
+    if "min_words" in kept and isinstance(asked.get("target_words"), int):
+        kept["min_words"] = min(kept["min_words"], asked["target_words"])
+    return kept | asked

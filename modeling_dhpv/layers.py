@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,9 @@ from torch import Tensor, nn
 MIN_ROWS = 3
 TYPICAL_ROWS = 32
 
+Network = TypeVar("Network", bound=nn.Module)
 Product = Callable[[Tensor], Tensor]
-_products: ContextVar[dict[nn.Linear, Product] | None] = ContextVar("products", default=None)
+_products: ContextVar[dict[nn.Module, Product] | None] = ContextVar("products", default=None)
 
 
 def plain_product(weight: Tensor, bias: Tensor | None, rows: int) -> Product:
@@ -45,12 +46,35 @@ class Linear(nn.Linear):
     """Within `fixed_weights`, prepares its product once."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        products = _products.get()
-        if products is None or inputs.shape[0] < MIN_ROWS or not inputs.is_cpu:
-            return super().forward(inputs)
-        if self not in products:
-            products[self] = fixed_product(self.weight, self.bias)
-        return products[self](inputs)
+        return _multiply(self, inputs)
+
+
+class SealedLinear(nn.Module):
+    """A `Linear` that peft does not take for one, for places where the loss would never train an adapter."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.in_features, self.weight, self.bias = linear.in_features, linear.weight, linear.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return _multiply(self, inputs)
+
+
+def sealed(network: Network) -> Network:
+    """`network` itself, with each linear layer turned into a `SealedLinear`."""
+    for name, layer in list(network.named_modules()):
+        if isinstance(layer, nn.Linear):
+            network.set_submodule(name, SealedLinear(layer))
+    return network
+
+
+def _multiply(layer: Linear | SealedLinear, inputs: Tensor) -> Tensor:
+    products = _products.get()
+    if products is None or inputs.shape[0] < MIN_ROWS or not inputs.is_cpu:
+        return nn.functional.linear(inputs, layer.weight, layer.bias)
+    if layer not in products:
+        products[layer] = fixed_product(layer.weight, layer.bias)
+    return products[layer](inputs)
 
 
 class Dropout(nn.Dropout):

@@ -12,18 +12,17 @@ from transformers.utils import ModelOutput
 from .adapters import Adapter
 from .configuration_dhpv import DHPVConfig
 from .generation_dhpv import DHPVGenerationMixin
-from .layers import Dropout
+from .layers import Dropout, SealedLinear, sealed
 from .manager import Manager, Plan, Scene
+from .model_inputs import IGNORED_LABEL, Inputs
 from .token_layout import PAD, START, sentence_mask, spread, text_before, to_grid
 from .value_networks import Reading, Retrieval, ValueNetwork
-from .worker import Briefs, Worker
+from .worker import Briefs, Prefixes, Worker
 from .worker_lstm import LSTMWorker
 from .worker_pretrained import PretrainedWorker
 
 if TYPE_CHECKING:  # transformers saves, with the weights, every file that an import line here names
     from .pipeline_dhpv import DHPVPipeline  # noqa: F401
-
-IGNORED_LABEL = -100
 
 
 @dataclass
@@ -32,6 +31,7 @@ class DHPVOutput(ModelOutput):
 
     Args:
         loss: Eq. 17, summed within a paragraph and averaged over the batch; only with labels.
+        logits: (photos, length, vocabulary), aligned with `input_ids`: each token's place holds those that choose it.
         word_log_probs: (photos, length), aligned with `input_ids`; zero at padding.
         stop_logits: (photos, sentences), the logit of each sentence being the last.
         region_attentions: (photos, sentences, regions).
@@ -39,6 +39,7 @@ class DHPVOutput(ModelOutput):
     """
 
     loss: Tensor | None = None
+    logits: Tensor | None = None
     word_log_probs: Tensor | None = None
     stop_logits: Tensor | None = None
     region_attentions: Tensor | None = None
@@ -94,18 +95,19 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
     def __init__(self, config: DHPVConfig) -> None:
         super().__init__(config)
         config.name_saved_code()
+        config.pad_token_id = PAD  # `Seq2SeqTrainer` pads with it
         self.standardizer = Standardizer(config)
         self.manager = Manager(config)
         self.worker: Worker = PretrainedWorker(config) if config.worker_model else LSTMWorker(config)
-        self.value_network = ValueNetwork(config, self.worker.state_size) if config.has_value_network else None
-        self.retrieval = Retrieval(config, self.worker.state_size) if config.has_retrieval else None
+        self.value_network = sealed(ValueNetwork(config, self.worker.state_size)) if config.has_value_network else None
+        self.retrieval = sealed(Retrieval(config, self.worker.state_size)) if config.has_retrieval else None
         # A config derived from the model's would lose our own options when it is loaded again.
         self.generation_config = GenerationConfig(pad_token_id=PAD, bos_token_id=START)
         self.post_init()
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
-        if isinstance(module, nn.Linear):
+        if isinstance(module, nn.Linear | SealedLinear):
             initialization.normal_(module.weight, std=0.6 * module.in_features**-0.5)
             if module.bias is not None:
                 initialization.zeros_(module.bias)
@@ -128,6 +130,19 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
     def get_output_embeddings(self) -> nn.Linear | None:
         return getattr(self.worker, "output", None)
 
+    def resize_token_embeddings(
+        self, new_num_tokens: int | None = None, pad_to_multiple_of: int | None = None, mean_resizing: bool = True
+    ) -> Any:
+        """Refuses any other size: the processor, the Worker and the value networks all depend on the vocabulary."""
+        size = self.config.vocab_size
+        if new_num_tokens not in (None, size) or size % (pad_to_multiple_of or 1):
+            advice = "training with --init_from adds your data's words to the model and its processor"
+            reason = (
+                "a pretrained Worker spells any word in its base's subwords" if self.config.worker_model else advice
+            )
+            raise ValueError(f"the vocabulary of {size} tokens cannot be resized: {reason}")
+        return self.get_input_embeddings()
+
     def forward(
         self,
         region_features: Tensor,
@@ -136,67 +151,70 @@ class DHPVModel(PreTrainedModel, DHPVGenerationMixin):
         input_ids: Tensor | None = None,
         labels: Tensor | None = None,
         processor_fingerprint: Tensor | None = None,
-    ) -> DHPVOutput:
-        """Teacher forcing of one paragraph for each photo.
+        attention_mask: Tensor | None = None,
+        output_logits: bool | None = None,
+        return_dict: bool | None = None,
+    ) -> Any:
+        """Teacher forcing of one paragraph for each photo. The first arguments are the fields of `Inputs`.
 
         Args:
-            region_features: (photos, regions, region_size).
-            region_mask: (photos, regions), off for padding.
-            region_boxes: Where the regions lie. Pictures need them; the network does not.
-            input_ids: (photos, length), each sentence closed by a full stop.
-            labels: `input_ids` with -100 at the tokens that the loss leaves out.
-            processor_fingerprint: Lets the model refuse the inputs of another checkpoint's processor.
+            output_logits: By default on, except in training with `labels`, where they would only fill the memory.
+            return_dict: Off for a tuple in place of the `DHPVOutput`.
         """
-        if input_ids is None and labels is not None:
-            input_ids = labels.masked_fill(labels == IGNORED_LABEL, PAD)
-        scene = self.see(region_features, region_mask, processor_fingerprint)
-        grid = _checked_grid(input_ids, len(region_features))
-        assert input_ids is not None
+        inputs = Inputs(
+            region_features, region_mask, region_boxes, input_ids, labels, processor_fingerprint, attention_mask
+        )
+        if output_logits is None:
+            output_logits = not (self.training and labels is not None)
+        scene, ids = self.see(*inputs.photos), inputs.paragraphs()
+        grid, chunks = to_grid(ids), []
         present = sentence_mask(grid)
         plan, briefs = self.plan(scene, grid)
-        words = grid[present]
-        log_probs = spread(self.word_log_probs(scene, briefs, words)[words != PAD], input_ids != PAD)
 
+        def record(logits: Tensor, prefixes: Prefixes) -> Tensor:
+            chunks.append(logits)
+            return logits
+
+        forced = self.worker(scene, briefs, grid[present], record if output_logits else None)
+        log_probs = spread(torch.cat([chosen for chosen, _ in forced]), ids != PAD)
         loss = None
         if labels is not None:
-            scored = labels != IGNORED_LABEL
-            if labels.shape != input_ids.shape or (labels != input_ids)[scored].any():
-                raise ValueError("labels must equal input_ids, unshifted, except where they are -100")
             is_last = ~functional.pad(present, (-1, 1))[present]
             stop_loss = functional.binary_cross_entropy_with_logits(
                 plan.stop_logits.float(), is_last.float(), reduction="sum"
             )
-            loss = (self.config.stop_loss_weight * stop_loss - log_probs[scored].sum()) / len(grid)  # Eq. 17
-        return DHPVOutput(loss, log_probs, spread(plan.stop_logits, present), spread(plan.attention, present), present)
+            word_loss = -log_probs[inputs.scored(ids, labels != IGNORED_LABEL)].sum()
+            loss = (self.config.stop_loss_weight * stop_loss + word_loss) / len(grid)  # Eq. 17
+        output = DHPVOutput(
+            loss=loss,
+            logits=_as_given(torch.cat(chunks), ids) if output_logits else None,
+            word_log_probs=log_probs[:, :-1].contiguous(),
+            stop_logits=spread(plan.stop_logits, present),
+            region_attentions=spread(plan.attention, present),
+            sentence_mask=present,
+        )
+        return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 
-    def estimate_values(self, region_features: Tensor, region_mask: Tensor | None = None, **inputs: Any) -> ValueOutput:
-        """Eq. 7-10 for one paragraph a photo. The arguments are those of `forward`."""
+    def estimate_values(self, *tensors: Tensor | None, **named: Tensor | None) -> ValueOutput:
+        """Eq. 7-10 for one paragraph a photo. The arguments are the fields of `Inputs`."""
         network = self.require("value_network")
-        reading = self._read_inputs(region_features, region_mask, **inputs)
+        ids, reading = self._read_inputs(Inputs(*tensors, **named))
         word_values, sentence_values = network(reading)
         return ValueOutput(
-            word_values=spread(word_values[reading.grid != PAD], inputs["input_ids"] != PAD),
+            word_values=_as_given(word_values[reading.grid != PAD], ids),
             sentence_values=sentence_values,
             sentence_mask=sentence_mask(reading.grid),
             confidences=network.confidences(reading) if self.config.has_confidence else None,
         )
 
-    def similarity(self, region_features: Tensor, region_mask: Tensor | None = None, **inputs: Any) -> Tensor:
-        """Eq. 15 for each sentence, (photos, sentences), zero past the last. The arguments are those of `forward`."""
-        return self.require("retrieval")(self._read_inputs(region_features, region_mask, **inputs))
+    def similarity(self, *tensors: Tensor | None, **named: Tensor | None) -> Tensor:
+        """Eq. 15 for each sentence, (photos, sentences), zero past the last. It takes the fields of `Inputs`."""
+        return self.require("retrieval")(self._read_inputs(Inputs(*tensors, **named))[1])
 
     @torch.no_grad()
-    def _read_inputs(
-        self,
-        region_features: Tensor,
-        region_mask: Tensor | None,
-        region_boxes: Tensor | None = None,
-        input_ids: Tensor | None = None,
-        labels: Tensor | None = None,
-        processor_fingerprint: Tensor | None = None,
-    ) -> Reading:
-        grid = _checked_grid(input_ids, len(region_features))
-        return self.read(self.see(region_features, region_mask, processor_fingerprint), grid)
+    def _read_inputs(self, inputs: Inputs) -> tuple[Tensor, Reading]:
+        ids = inputs.paragraphs()
+        return ids, self.read(self.see(*inputs.photos), to_grid(ids))
 
     def require(self, network: str) -> Any:
         """The "value_network" or the "retrieval" model, which a checkpoint may leave out."""
@@ -256,10 +274,9 @@ def _in_turn(scene: Scene, grid: Tensor) -> Tensor:
     return torch.arange(len(grid), device=grid.device) // (len(grid) // len(scene.mask))
 
 
-def _checked_grid(input_ids: Tensor | None, photos: int) -> Tensor:
-    if input_ids is None or len(input_ids) != photos or not (input_ids != PAD).any(1).all():
-        raise ValueError(f"input_ids must hold one paragraph, not empty, for each of the {photos} photos")
-    return to_grid(input_ids)
+def _as_given(by_token: Tensor, paragraphs: Tensor) -> Tensor:
+    """From a row for each token of `Inputs.paragraphs()` to the layout of the caller's `input_ids`."""
+    return spread(by_token, paragraphs != PAD)[:, :-1].contiguous()
 
 
 DHPVModel.register_for_auto_class("AutoModel")

@@ -9,13 +9,32 @@ from transformers import Pipeline
 class DHPVPipeline(Pipeline):
     """Describes a photo, a list of photos or a stream of them. Each gets a list of `{"generated_text": paragraph}`.
 
-    `prompt` gives the opening sentences. Every other option goes to `generate()`, directly or in `generate_kwargs`.
+    A chat, or a row `{"images": photo, "text": opening}`, can stand for a photo. `prompt` or `text` gives the opening.
+    Every other option goes to `generate()`, directly or in `generate_kwargs`.
     """
 
     model: Any
     processor: Any
     _load_processor: Any = True
     _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False  # type: ignore[assignment]
+
+    def __call__(self, inputs: Any = None, *, images: Any = None, text: Any = None, **options: Any) -> Any:
+        if inputs is not None and images is not None:
+            raise ValueError("Give the photos once: first, or as images=.")
+        photos = inputs if images is None else images
+        if getattr(photos, "ndim", None) == 4:
+            photos = list(photos)
+        if photos is None:
+            if not isinstance(text, list):
+                raise ValueError("The pipeline needs a photo, or chat messages that hold one.")
+            photos = text
+        elif isinstance(text, list):
+            if not isinstance(photos, list) or len(photos) != len(text):
+                raise ValueError("A list of texts needs a list of as many photos.")
+            photos = [{"images": photo, "text": opening} for photo, opening in zip(photos, text, strict=True)]
+        elif text is not None:
+            options = dict(**options, prompt=text)
+        return super().__call__(photos, **options)
 
     def _sanitize_parameters(
         self, prompt: str | None = None, generate_kwargs: dict[str, Any] | None = None, **options: Any
@@ -26,8 +45,13 @@ class DHPVPipeline(Pipeline):
             raise ValueError("The pipeline returns only text. For return_dict_in_generate, call model.generate().")
         return ({} if prompt is None else {"prompt": prompt}), options, {}
 
-    def preprocess(self, photo: Any, prompt: str | None = None) -> dict[str, Any]:  # type: ignore[override]
-        return self.processor(images=[photo], text=prompt, device=self.device).to(self.dtype)
+    def preprocess(self, photo: Any, prompt: str = "") -> dict[str, Any]:  # type: ignore[override]
+        opening = ""
+        if hasattr(photo, "messages"):  # the base class has wrapped a chat
+            photo, opening = self.processor.read_chat(photo.messages)
+        elif isinstance(photo, dict):
+            photo, opening = photo.get("images", photo.get("image")), photo.get("text")
+        return self.processor(images=[photo], text=opening or prompt, device=self.device).to(self.dtype)
 
     def _forward(self, inputs: dict[str, Any], **options: Any) -> Any:  # type: ignore[override]
         sequences = self.model.generate(**inputs, **options)

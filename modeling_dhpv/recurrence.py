@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .layers import Linear, fixed_weights
+from .layers import SealedLinear, fixed_weights
 
 
 class LSTMState(NamedTuple):
@@ -32,7 +32,7 @@ class Recurrence(nn.Module):
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size = size
-        self.recurrent = Linear(size, 4 * size, bias=False)
+        self.recurrent = SealedLinear(nn.Linear(size, 4 * size, bias=False))  # its gradient is worked out below
 
     def initial_state(self, rows: int) -> LSTMState:
         zeros = self.recurrent.weight.new_zeros(rows, self.size)

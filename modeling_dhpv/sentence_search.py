@@ -13,10 +13,18 @@ from .worker import Briefs, Prefixes, Worker
 
 
 class Drafts:
-    """Unfinished sentences, all of one length. At first there is an empty one for each brief."""
+    """Unfinished sentences, all of one length. At first there is an empty one for each brief.
 
-    def __init__(self, worker: Worker, scene: Scene, briefs: Briefs, rules: WordRules) -> None:
-        self.decoder, self.rules, self.max_length = worker.begin(scene, briefs), rules, rules.max_tokens + 1
+    Args:
+        starts: (briefs, length), padded: the words that each brief's sentences must begin with, in any search.
+    """
+
+    def __init__(
+        self, worker: Worker, scene: Scene, briefs: Briefs, rules: WordRules, starts: Tensor | None = None
+    ) -> None:
+        self.decoder, self.rules = worker.begin(scene, briefs), rules
+        self.max_length = 1 + max(rules.max_tokens, 0 if starts is None else starts.shape[1])
+        self.starts = None if starts is None else functional.pad(starts, (0, self.max_length), value=PAD)
         self.photos = briefs.photos
         self.briefs = torch.arange(len(briefs.photos), device=briefs.photos.device)
         self.history = briefs.before
@@ -26,7 +34,15 @@ class Drafts:
     def next_logits(self) -> Tensor:
         """Eq. 5 and 6 for the next word of each draft: (drafts, vocabulary)."""
         prefixes = Prefixes(self.history, torch.full_like(self.briefs, self.length))
-        return self.rules(self.decoder.step(self.last_words, self.briefs, prefixes), prefixes)
+        logits = self.decoder.step(self.last_words, self.briefs, prefixes)
+        if self.starts is None:
+            return self.rules(logits, prefixes)
+        return self.rules.unless_given(logits, prefixes, self.starts[self.briefs, self.length])
+
+    @property
+    def is_free(self) -> bool:
+        """Whether any sentence's next word is not among its `starts`."""
+        return self.starts is None or bool((self.starts[self.briefs, self.length] == PAD).any())
 
     def extend(self, parents: Tensor | None, words: Tensor) -> None:
         """Replace the drafts by `parents`, or keep them all, each one word longer. Their photos must stay sorted."""
@@ -54,7 +70,7 @@ def write_sentences(
         briefs: (sentences,), the brief of each sentence; one sentence for each brief by default.
         draws: (sentences, max_length) from `Drafts.random_draws`, to sample; the likeliest words without.
         given: (sentences, max_length), words that the sentences must start with, padded.
-        on_words: Called with the words of each step.
+        on_words: Called with the words of each step that chose any.
 
     Returns:
         The words, (sentences, max_length).
@@ -71,7 +87,7 @@ def write_sentences(
         else:
             words[free] = _sample(logits, nodes[free], draws[rows[free], drafts.length])
         column.index_copy_(0, rows, words)
-        if on_words:
+        if on_words and drafts.is_free:
             on_words(words)
 
         going = (words != FULL_STOP).nonzero()[:, 0]
@@ -120,7 +136,7 @@ def search_sentences(drafts: Drafts, log_probs: Tensor, lengths: Tensor) -> tupl
         words = functional.pad(words.flatten(), (0, len(waiting)), value=PAD)
         log_probs, lengths = log_probs[parents] + gains, lengths[parents] + (words != PAD)
 
-        ranking = log_probs / lengths**options.length_penalty
+        ranking = log_probs / lengths.clamp(min=1) ** options.length_penalty
         kept = best_of_each_photo(ranking, drafts.photos[briefs[parents]], options.num_beams)
         parents, words, log_probs, lengths = parents[kept], words[kept], log_probs[kept], lengths[kept]
         draft_of_beam = (~closed).cumsum(0) - 1

@@ -5,12 +5,13 @@ from torch import Tensor
 from transformers import (
     NoBadWordsLogitsProcessor,
     NoRepeatNGramLogitsProcessor,
+    RepetitionPenaltyLogitsProcessor,
     TopKLogitsWarper,
     TopPLogitsWarper,
 )
 
 from .generation_options import GenerationOptions
-from .token_layout import FULL_STOP, START, UNKNOWN, align_right, in_current_sentence, keep
+from .token_layout import FULL_STOP, PAD, START, UNKNOWN, align_right, in_current_sentence, keep
 from .worker import Lexicon, Prefixes
 
 
@@ -28,6 +29,9 @@ class WordRules:
         self.repeat_shifts = torch.full(lexicon.starts_word.shape, -float(options.repeat_penalty), device=device)
         self.repeat_shifts[list(options.repeatable_ids)] = 0
 
+        self.repetition = None
+        if options.repetition_penalty != 1:
+            self.repetition = RepetitionPenaltyLogitsProcessor(float(options.repetition_penalty))
         self.constraints = list(options.logits_processor)
         if options.no_repeat_ngram_size:
             self.constraints.append(NoRepeatNGramLogitsProcessor(options.no_repeat_ngram_size))
@@ -44,7 +48,9 @@ class WordRules:
 
     def __call__(self, logits: Tensor, prefixes: Prefixes) -> Tensor:
         """Apply the options to `logits` (rows, vocabulary), which may be overwritten."""
-        # Penalties and bans add constants, so gradients pass through them as they are.
+        if self.repetition:
+            logits = self.repetition(prefixes.history, logits)  # type: ignore[arg-type]
+        # Our penalties and bans add constants, so gradients pass through them as they are.
         self._penalise_repeats(logits.detach(), prefixes)
         if self.constraints:
             # Processors expect a prompt, and some pass over a text no longer than what they ban.
@@ -61,6 +67,15 @@ class WordRules:
         for warp in self.warpers:
             logits = warp(prefixes.history, logits)
         return logits
+
+    def unless_given(self, logits: Tensor, prefixes: Prefixes, given: Tensor) -> Tensor:
+        """Apply the options where `given` (rows,) is padding. Its other tokens are certain, whatever they say."""
+        ruled = torch.full_like(logits, -torch.inf).scatter_(1, given[:, None], 0)
+        free = (given == PAD).nonzero()[:, 0]
+        if len(free):
+            lengths = prefixes.lengths[free].clamp(max=self.max_tokens)  # a given sentence may be past the limit
+            ruled[free] = self(logits[free], Prefixes(align_right(prefixes.history[free]), lengths))
+        return ruled
 
     def _penalise_repeats(self, logits: Tensor, prefixes: Prefixes) -> None:
         if self.has_subwords:  # a word stands for itself by its first piece, and is never stopped halfway

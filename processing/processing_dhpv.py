@@ -2,17 +2,19 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
+import regex
 import torch
 from transformers import AutoTokenizer, BatchFeature, PreTrainedTokenizerFast, ProcessorMixin
 from transformers.utils import to_py_obj
 
+from .processing_inputs import Chat, as_list, chat_opening, chat_photo, list_photos
 from .regions import TOKENS, RegionEncoder, Regions, pad_regions
 from .regions_tokens import read_token_config
-from .text import is_word
+from .text import STOPS, is_word
 from .text_subwords import SubwordVocabulary
 from .text_vocabulary import (
     BOS_ID,
@@ -25,6 +27,9 @@ from .text_vocabulary import (
 )
 
 IGNORED_LABEL = -100
+PADDINGS = (True, False, "longest", "max_length", "do_not_pad")
+# Read from the end: a closing mark with no word after it.
+_ENDS_SENTENCE = regex.compile(rf"(?r)[{regex.escape(''.join(sorted(STOPS)))}]\W*")
 
 
 class DHPVProcessor(ProcessorMixin):
@@ -48,6 +53,8 @@ class DHPVProcessor(ProcessorMixin):
         self.region_settings = region_settings
         self.spellings = list(spellings)
         self.subwords = subwords
+        if tokenizer.pad_token_id != PAD_ID:  # pipelines and trainers pad our ids with the tokenizer's
+            tokenizer.pad_token = tokenizer.convert_ids_to_tokens(PAD_ID)
 
     @classmethod
     def from_paragraphs(
@@ -118,7 +125,8 @@ class DHPVProcessor(ProcessorMixin):
 
     @property
     def model_input_names(self) -> list[str]:
-        return ["region_features", "region_mask", "region_boxes", "input_ids", "labels", "processor_fingerprint"]
+        of_text = ["input_ids", "attention_mask", "labels"]
+        return ["region_features", "region_mask", "region_boxes", *of_text, "processor_fingerprint"]
 
     def encode_sentences(self, paragraphs: Iterable[str]) -> list[list[list[int]]]:
         """The ids of each sentence of each paragraph. Every sentence ends with the full stop's id."""
@@ -131,19 +139,28 @@ class DHPVProcessor(ProcessorMixin):
         return_tensors: str | None = "pt",
         padding: bool | str = True,
         device: str | torch.device | None = None,
+        truncation: bool | str | None = None,
+        max_length: int | None = None,
     ) -> BatchFeature:
         """Prepare a batch for the model's `forward` or `generate`.
 
         Args:
-            images: a photo or a list of photos, each a path, a URL, bytes, a PIL image or its `Regions`.
-            text: a paragraph for each photo: the target of `forward`, or the opening sentences of `generate`.
+            images: a photo or a batch, each a path, a URL, bytes, a PIL image, an array, a tensor or its `Regions`.
+            text: a paragraph for each photo: the target of `forward`, or the opening of `generate`. A last sentence
+                without a closing mark gets no full stop: `forward` closes it, and `generate` completes it.
             return_tensors: "pt" or "np".
-            padding: a batch is always padded to its longest paragraph, and nothing else is accepted.
+            padding: "max_length" pads to `max_length`. A batch is in any case padded to its longest paragraph.
             device: where the vision network runs.
+            truncation: off to keep the tokens past `max_length`.
+            max_length: the most tokens of a paragraph.
         """
-        if padding not in (True, "longest"):
-            raise ValueError(f"padding={padding!r} is not supported: a batch is padded to its longest paragraph.")
-        photos, paragraphs = _as_list(images), _as_list(text)
+        if padding not in PADDINGS:
+            raise ValueError(f"padding must be one of {PADDINGS}, not {padding!r}.")
+        if max_length is None and padding == "max_length":
+            raise ValueError('padding="max_length" needs a max_length.')
+        if max_length is not None and max_length < 1:
+            raise ValueError(f"max_length must be 1 or more, not {max_length}.")
+        photos, paragraphs = list_photos(images), as_list(text)
         if not photos and not paragraphs:
             raise ValueError("The processor needs at least one photo or paragraph.")
         if photos and paragraphs and len(photos) != len(paragraphs):
@@ -153,21 +170,58 @@ class DHPVProcessor(ProcessorMixin):
         if photos:
             inputs |= self._encode_photos(photos, device)
         if paragraphs:
-            inputs |= self._encode_paragraphs(paragraphs)
+            longest = None if truncation in (False, "do_not_truncate") else max_length
+            inputs |= self._encode_paragraphs(paragraphs, longest, max_length if padding == "max_length" else None)
         return BatchFeature(inputs, tensor_type=return_tensors)
+
+    def read_chat(self, chat: Chat) -> tuple[Any, str]:
+        """A chat's photo, and the opening in a last message by the assistant. The model reads no instructions."""
+        return chat_photo(chat), chat_opening(chat)
+
+    def apply_chat_template(  # type: ignore[override]
+        self,
+        conversation: Any,
+        tokenize: bool = False,
+        return_dict: bool = False,
+        add_generation_prompt: bool = False,
+        continue_final_message: bool = False,
+        processor_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """The opening of a chat, or those of a list of chats. With `tokenize` and `return_dict`, the model's inputs.
+
+        With `add_generation_prompt`, the assistant starts afresh even if the last message is its own.
+        """
+        is_single = isinstance(conversation[0], Mapping)
+        chats = [conversation] if is_single else conversation
+        openings = [
+            "" if add_generation_prompt and not continue_final_message else chat_opening(chat) for chat in chats
+        ]
+        if not tokenize:
+            return openings[0] if is_single else openings
+        photos = [chat_photo(chat) for chat in chats] if return_dict else None
+        inputs = self(photos, openings, **kwargs, **(processor_kwargs or {}))
+        return inputs if return_dict else inputs["input_ids"]
 
     def _encode_photos(self, photos: list[Any], device: str | torch.device | None) -> dict[str, torch.Tensor]:
         new = [photo for photo in photos if not isinstance(photo, Regions)]
         encoded = map(Regions, *self.region_encoder.encode(new, device=device)) if new else iter(())
         return pad_regions([photo if isinstance(photo, Regions) else next(encoded) for photo in photos])
 
-    def _encode_paragraphs(self, paragraphs: list[str]) -> dict[str, torch.Tensor]:
-        rows = [
-            torch.tensor([index for sentence in sentences for index in sentence], dtype=torch.long)
-            for sentences in self.encode_sentences(paragraphs)
-        ]
-        input_ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PAD_ID)
-        return {"input_ids": input_ids, "labels": input_ids.masked_fill(input_ids == PAD_ID, IGNORED_LABEL)}
+    def _encode_paragraphs(
+        self, paragraphs: list[str], longest: int | None, width: int | None
+    ) -> dict[str, torch.Tensor]:
+        rows = []
+        for paragraph, sentences in zip(paragraphs, self.encode_sentences(paragraphs), strict=True):
+            ids = [index for sentence in sentences for index in sentence]
+            rows.append((ids if _ENDS_SENTENCE.match(paragraph) else ids[:-1])[:longest])
+        width = max(width or 0, *map(len, rows))
+        input_ids = torch.tensor([row + [PAD_ID] * (width - len(row)) for row in rows], dtype=torch.long)
+        return {
+            "input_ids": input_ids,
+            "attention_mask": (input_ids != PAD_ID).long(),
+            "labels": input_ids.masked_fill(input_ids == PAD_ID, IGNORED_LABEL),
+        }
 
     def decode(self, token_ids: Any, skip_special_tokens: bool = True, **kwargs: Any) -> str:  # type: ignore[override]
         """One paragraph's ids as ordinary text. A word outside the vocabulary always shows, as `<unk>`."""
@@ -188,14 +242,6 @@ class DHPVProcessor(ProcessorMixin):
         self, generated_outputs: Any, skip_special_tokens: bool = True, **kwargs: Any
     ) -> list[str]:
         return self.batch_decode(generated_outputs, skip_special_tokens, **kwargs)
-
-
-def _as_list(items: Any) -> list[Any]:
-    if items is None:
-        return []
-    if isinstance(items, Regions) and items.region_features.ndim == 3:
-        return list(map(Regions, *items))
-    return list(items) if isinstance(items, Sequence) and not isinstance(items, str | bytes | Regions) else [items]
 
 
 DHPVProcessor.register_for_auto_class("AutoProcessor")

@@ -1,4 +1,6 @@
 import json
+import tomllib
+from pathlib import Path
 
 import pytest
 import torch
@@ -6,6 +8,7 @@ from huggingface_hub.errors import StrictDataclassError
 from torch.nn import functional
 from transformers import AutoModel
 
+import dhpv
 from dhpv import DHPVConfig
 
 IDS = torch.tensor([[4, 5, 4, 3, 6, 3, 0, 0, 0], [7, 3, 8, 8, 9, 3, 7, 8, 3]])
@@ -124,6 +127,71 @@ def test_ignored_labels_leave_the_loss(tiny_model):
     whole = model(features(), input_ids=IDS, labels=LABELS)
     expected = whole.loss + whole.word_log_probs[0, 1] / 2
     torch.testing.assert_close(model(features(), input_ids=IDS, labels=labels).loss, expected)
+
+
+@pytest.fixture(params=["lstm", "pretrained"])
+def either(request, tiny_model, tiny_pretrained):
+    """A model with value networks, and two photos."""
+    model = tiny_model() if request.param == "lstm" else tiny_pretrained(has_value_network=True)[0]
+    return model, torch.randn(2, 4, model.config.region_size)
+
+
+def test_logits_give_the_words_loss_and_its_gradients(either):
+    model, photos = either
+    ids = torch.tensor([[5, 6, 3, 7, 3], [0, 0, 8, 9, 3]])
+    labels = ids.masked_fill(ids == 0, -100)
+    output = model(photos, labels=labels)
+    own = torch.nn.functional.cross_entropy(output.logits.transpose(1, 2), labels, reduction="none")
+    torch.testing.assert_close(own, -output.word_log_probs)
+    weights = list(model.worker.parameters())
+    gradients = [torch.autograd.grad(part.sum(), weights, retain_graph=True) for part in (own, -output.word_log_probs)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(model(photos, labels=labels, return_dict=False)[:2], (output.loss, output.logits))
+    assert model.train()(photos, labels=labels).logits is None
+    assert model(photos, labels=labels, output_logits=True).logits.shape == output.logits.shape
+
+
+def test_masked_tokens_are_padding_and_an_open_sentence_is_closed(either):
+    model, photos = either
+    closed = torch.tensor([[5, 6, 3, 7, 3], [8, 9, 3, 0, 0]])
+    ids, mask = torch.tensor([[5, 6, 3, 7], [8, 9, 5, 5]]), torch.tensor([[1, 1, 1, 1], [1, 1, 0, 0]])
+    output, expected = model(photos, input_ids=ids, attention_mask=mask, labels=ids), model(photos, labels=closed)
+    torch.testing.assert_close(output.loss, expected.loss)
+    torch.testing.assert_close(output.word_log_probs, expected.word_log_probs[:, :4] * mask)
+    values = model.estimate_values(photos, input_ids=ids, attention_mask=mask)
+    torch.testing.assert_close(values.sentence_values, model.estimate_values(photos, input_ids=closed).sentence_values)
+    assert values.word_values.shape == ids.shape
+
+
+def test_resizing_is_refused_before_anything_changes(either):
+    model, photos = either
+    size, before = model.config.vocab_size, model(photos, labels=LABELS).loss
+    for arguments in ((size + 1,), (size - 1,), (None, 1024)):
+        with pytest.raises(ValueError, match="cannot be resized"):
+            model.resize_token_embeddings(*arguments)
+    assert model.resize_token_embeddings(size) is model.get_input_embeddings()
+    assert (model.config.vocab_size, model(photos, labels=LABELS).loss) == (size, before)
+
+
+def test_all_linear_leaves_no_adapter_untrained(either):
+    from peft import LoraConfig, get_peft_model
+
+    model, photos = either
+    adapted = get_peft_model(model, LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False))
+    loss = adapted(photos, labels=LABELS).loss
+    loss.backward()
+    learning = {name: weight.grad for name, weight in adapted.named_parameters() if weight.requires_grad}
+    assert len(learning) >= 18
+    assert [name for name, gradient in learning.items() if gradient is None or not gradient.any()] == []
+    written = adapted.generate(photos, num_sentences=2, max_sentence_words=3)
+    merged = adapted.merge_and_unload()
+    torch.testing.assert_close(merged(photos, labels=LABELS).loss, loss)
+    assert merged.generate(photos, num_sentences=2, max_sentence_words=3).equal(written)
+
+
+def test_the_version_is_the_projects():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert dhpv.__version__ == project["version"]
 
 
 def test_a_tiny_model_memorises_distinct_paragraphs_for_distinct_photos(tiny_model):

@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from transformers import AutoModel, AutoProcessor, pipeline
 
 from dhpv import DHPVProcessor
@@ -66,9 +68,9 @@ def test_several_paragraphs_stay_with_their_photo(pipe, photos, directly):
 
 
 def test_a_prompt_opens_the_paragraph(pipe, photos, directly, word):
-    [paragraph] = texts(pipe(photos[0], prompt=f"{word} xylophone", num_sentences=2))
+    [paragraph] = texts(pipe(photos[0], prompt=f"{word} xylophone.", num_sentences=2))
     assert paragraph.startswith(f"{word.capitalize()} <unk>. ")
-    assert [paragraph] == directly(photos[0], f"{word} xylophone", num_sentences=2)
+    assert [paragraph] == directly(photos[0], f"{word} xylophone.", num_sentences=2)
 
 
 @pytest.mark.parametrize("option", ["penalty_alpha", "return_dict_in_generate"])
@@ -97,6 +99,36 @@ def test_the_built_in_pipeline_batches_openings_of_any_length(checkpoint, photos
     assert texts(pipe(photos[0], text="", **options)) == expected[0]
     assert [[text] for text in texts(pipe(photos, text=openings, **options))] == expected
     assert [texts(results) for results in pipe(rows, batch_size=3, **options)] == expected
+
+
+def chat(photo, opening=None):
+    question = {"role": "user", "content": [{"type": "image", "url": photo}, {"type": "text", "text": "Describe it."}]}
+    return [question, {"role": "assistant", "content": opening}] if opening else [question]
+
+
+@pytest.mark.parametrize("worker", ["lstm", "pretrained"])
+def test_both_pipelines_take_images_and_chats(worker, tiny_checkpoint, tiny_pretrained, photos, tmp_path):
+    folder = tiny_checkpoint if worker == "lstm" else tmp_path
+    for part in () if worker == "lstm" else tiny_pretrained():
+        part.save_pretrained(folder)
+    ours = pipeline("image-to-text", model=folder, pipeline_class=DHPVPipeline)
+    built_in, processor = pipeline("image-text-to-text", model=folder), ours.processor
+    options = {"generate_kwargs": {"num_sentences": 1, "max_sentence_words": 5, "bad_words_ids": [[3]]}}
+    openings = ["The wall is", "", "A"]
+    expected = processor.batch_decode(ours.model.generate(**processor(photos, openings), **options["generate_kwargs"]))
+    assert expected[0].startswith("The wall is") and expected[0][11] != "."
+    chats = list(map(chat, photos, openings))
+
+    arrays = np.stack([Image.open(photo) for photo in photos])
+    assert [texts(each)[0] for each in ours(images=arrays, text=openings, batch_size=3, **options)] == expected
+    assert [texts(each)[0] for each in ours(chats, batch_size=2, **options)] == expected
+    assert texts(ours(images=photos[1], **options)) == texts(ours(text=chats[1], **options)) == expected[1:2]
+    assert texts(built_in(images=photos, text=openings, **options)) == expected
+    answers = [texts(each)[0][-1] for each in built_in(text=chats, batch_size=3, **options)]
+    assert answers == [{"role": "assistant", "content": paragraph} for paragraph in expected]
+    assert processor.apply_chat_template(chats) == openings
+    with pytest.raises(ValueError, match='also gets text=""'):
+        built_in(photos[0])
 
 
 @pytest.mark.parametrize("difference", ["vocabulary", "features"])

@@ -40,7 +40,7 @@ def test_vocabulary_is_reserved_tokens_then_words_by_count():
 def test_ids_and_labels_are_flat_and_padded():
     processor = DHPVProcessor.from_paragraphs(["a a a b b!"], None, min_count=1)  # a = 4, b = 5, ! = 6
     assert processor.encode_sentences(["A b! B z", ""]) == [[[4, 5, 6, 3], [5, 2, 3]], []]
-    inputs = processor(text=["A b! B z", "a."])
+    inputs = processor(text=["A b! B z.", "a."])
     assert inputs["input_ids"].tolist() == [[4, 5, 6, 3, 5, 2, 3], [4, 3, 0, 0, 0, 0, 0]]
     assert inputs["labels"].tolist() == [[4, 5, 6, 3, 5, 2, 3], [4, 3, -100, -100, -100, -100, -100]]
     assert inputs["processor_fingerprint"].tolist() == [processor.fingerprint] * 2
@@ -50,8 +50,26 @@ def test_ids_and_labels_are_flat_and_padded():
     assert isinstance(processor(text="a", return_tensors="np")["input_ids"], np.ndarray)
 
 
+@pytest.mark.parametrize("text", ["A tv is on", "I see. A tv,", "I see Mr. Lee", 'I see "a tv"', "I see a tv \n"])
+def test_an_unfinished_sentence_gets_no_full_stop(processor, text):
+    closed = [index for sentence in processor.encode_sentences([text])[0] for index in sentence]
+    assert processor(text=text)["input_ids"].tolist() == [closed[:-1]]
+    for ending in (".", "!", '."', "… ", "。", ". ("):
+        assert processor(text=text + ending)["input_ids"][0, -1] == 3
+
+
+def test_truncation_and_padding_to_a_length(processor):
+    texts = ["I see a TV.", "I."]
+    assert rewrite(processor, texts) == texts
+    cut = processor(text=texts, truncation=True, max_length=3)
+    assert processor.batch_decode(cut["labels"]) == ["I see a", "I."]
+    assert cut["attention_mask"].tolist() == [[1, 1, 1], [1, 1, 0]]
+    assert processor(text=texts, truncation=False, max_length=3)["input_ids"].shape == (2, 5)
+    assert processor(text=texts, padding="max_length", max_length=9)["labels"][:, 5:].tolist() == [[-100] * 4] * 2
+
+
 def test_usual_spellings_are_restored(processor):
-    assert rewrite(processor, "THE DOGS AND i see mr. lee's tv in london, IN москва. iphones ring") == [
+    assert rewrite(processor, "THE DOGS AND i see mr. lee's tv in london, IN москва. iphones ring.") == [
         "The dogs and I see Mr. Lee's TV in London, in Москва. iPhones ring."
     ]
     assert all(token == token.lower() for token in processor.tokenizer.get_vocab())
