@@ -28,19 +28,20 @@ HARMLESS = {
 NEUTRAL = {
     **dict.fromkeys(("synced_gpus", "output_attentions", "output_hidden_states", "output_logits"), False),
     **dict.fromkeys(("remove_invalid_values", "renormalize_logits"), False),
-    **dict.fromkeys(("encoder_no_repeat_ngram_size", "epsilon_cutoff", "eta_cutoff", "diversity_penalty"), 0),
-    **dict.fromkeys(("typical_p", "encoder_repetition_penalty", "num_beam_groups"), 1),
+    **dict.fromkeys(("encoder_no_repeat_ngram_size", "epsilon_cutoff", "eta_cutoff"), 0),
+    **dict.fromkeys(("typical_p", "encoder_repetition_penalty"), 1),
     "pad_token_id": PAD,
     "bos_token_id": START,
 }
 # `Seq2SeqTrainer` fills the model's config with transformers' defaults, of which these would change a paragraph.
 FILLED_IN, SIGN_OF_FILLING = {"max_length": 20, "top_k": 50}, "target_lookbehind"
+BEAM_COUNTS = ("num_beams", "num_beam_groups")
 TOKEN_MINIMA = ("min_new_tokens", "min_length")
 SAMPLING_OPTIONS = ("temperature", "top_k", "top_p")
 AT_LEAST = {
     **dict.fromkeys(("min_words", "target_words", "top_k", "no_repeat_ngram_size", *TOKEN_MINIMA), 0),
     **dict.fromkeys(("max_sentences", "max_sentence_words", "num_sentences", "max_new_tokens", "max_length"), 1),
-    **dict.fromkeys(("num_beams", "num_candidates", "num_return_sequences"), 1),
+    **dict.fromkeys((*BEAM_COUNTS, "num_candidates", "num_return_sequences"), 1),
 }
 
 
@@ -62,6 +63,8 @@ class GenerationOptions:
         repeat_penalty: Taken off a word's logit for each earlier use of it in the same sentence.
         repeatable_ids: Words such as "the", which `repeat_penalty` spares.
         num_candidates: Writes each sentence this many times, once greedily, and keeps the one of highest value.
+        num_beam_groups: Divides the beams into groups that search apart (Vijayakumar et al., 2016).
+        diversity_penalty: Taken off a word's log-probability for each beam of an earlier group that chooses it there.
         length_penalty: Beams are ranked by their log-probability over their length to this power.
 
     The others mean what they mean in transformers.
@@ -91,6 +94,8 @@ class GenerationOptions:
     top_k: int = 0
     top_p: float = 1.0
     num_beams: int = 1
+    num_beam_groups: int = 1
+    diversity_penalty: float = 0.0
     length_penalty: float = 1.0
     num_candidates: int = 1
     num_return_sequences: int = 1
@@ -139,11 +144,15 @@ class GenerationOptions:
             raise ValueError(f"min_confidence must be from 0 to 1, not {self.min_confidence}")
         if not 0 < self.top_p <= 1:
             raise ValueError(f"top_p must be above 0 and at most 1, not {self.top_p}")
-        for name in ("trigram_penalty", "opening_trigram_penalty", "repeat_penalty"):
+        for name in ("trigram_penalty", "opening_trigram_penalty", "repeat_penalty", "diversity_penalty"):
             if not 0 <= (getattr(self, name) or 0) < float("inf"):
                 raise ValueError(f"{name} must be finite and not negative, not {getattr(self, name)}")
         if self.num_beams > 1 and (self.do_sample or self.num_candidates > 1):
             raise ValueError("num_beams above 1 cannot go with do_sample or num_candidates")
+        if self.num_beams % self.num_beam_groups:
+            raise ValueError(f"num_beam_groups must divide num_beams, which is {self.num_beams}")
+        if (self.num_beam_groups > 1) != (self.diversity_penalty > 0):
+            raise ValueError("num_beam_groups above 1 and a diversity_penalty above 0 need each other")
         if self.num_return_sequences > self.num_beams and not (self.do_sample or self.num_candidates > 1):
             raise ValueError("num_return_sequences needs do_sample=True, or at least as many beams")
 
@@ -168,8 +177,10 @@ def _saved_options(config: GenerationConfig) -> dict[str, Any]:
 
 def _overruled(saved: dict[str, Any], asked: dict[str, Any]) -> dict[str, Any]:
     """What is `asked`, with those of the `saved` options that do not stand in its way."""
+    samples = asked.get("do_sample") or asked.get("num_candidates", 1) != 1
     gives_way = {
-        "num_beams": asked.get("do_sample") or asked.get("num_candidates", 1) != 1,
+        "num_beams": samples,
+        **dict.fromkeys(("num_beam_groups", "diversity_penalty"), samples or 1 in map(asked.get, BEAM_COUNTS)),
         "do_sample": asked.get("num_beams", 1) != 1,
         "opening_trigram_penalty": "trigram_penalty" in asked,  # one penalty is meant for every word
         "min_confidence": any(map(asked.get, ("min_words", "num_sentences", *TOKEN_MINIMA))),  # all of it is wanted

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from .generation_limits import TokenLimits
 from .layers import fixed_weights
 from .manager import Manager, ManagerState, Plan, Scene
-from .sentence_search import Drafts, best_of_each_photo, search_sentences, write_sentences
+from .sentence_search import Beams, Drafts, best_of_each_photo, search_sentences, write_sentences
 from .token_layout import FULL_STOP, PAD, align_left, align_right, keep, sentence_mask, to_grid
 from .word_rules import WordRules
 from .worker import Briefs, Worker
@@ -21,7 +21,7 @@ class Paragraphs(NamedTuple):
     """Unfinished paragraphs, sorted by photo."""
 
     photos: Tensor  # (paragraphs,)
-    places: Tensor  # each one's row in the output: (paragraphs,)
+    places: Tensor  # each one's row in the output, or its team of beams: (paragraphs,)
     history: Tensor  # aligned right: (paragraphs, length)
     previous: Tensor  # the encoding of the latest sentence: (paragraphs, embedding_size)
     outlines: Tensor  # the topics so far: (paragraphs, most sentences, hidden_size)
@@ -63,7 +63,7 @@ class ParagraphWriter:
 
     def _write(self, openings: Tensor, limits: TokenLimits) -> Tensor:
         options = self.options
-        copies = 1 if options.num_beams > 1 else options.num_return_sequences
+        copies = options.num_beam_groups if options.num_beams > 1 else options.num_return_sequences
         photos = torch.arange(len(self.scene.mask), device=self.scene.mask.device).repeat_interleave(copies)
         sentences, starts = _split_off_unfinished(openings.to(photos)[photos])
         paragraphs, state = self._begin(photos, sentences, limits)
@@ -108,7 +108,8 @@ class ParagraphWriter:
         drafts = self._drafts(briefs, starts)
         parents, log_probs = drafts.briefs, paragraphs.log_probs
         if self.options.num_beams > 1:
-            parents, sentences, log_probs = search_sentences(drafts, log_probs, paragraphs.new_tokens)
+            beams = Beams(paragraphs.places, log_probs, paragraphs.new_tokens)
+            parents, sentences, log_probs = search_sentences(drafts, beams)
             paragraphs = paragraphs.select(parents)
         else:
             draws = drafts.random_draws(len(parents)) if self.options.do_sample else None
@@ -163,7 +164,7 @@ class ParagraphWriter:
             return align_left(ids[places.argsort()])
 
         ranking = torch.cat([part.log_probs for part in finished]) / new_tokens**options.length_penalty
-        best = best_of_each_photo(ranking, places, options.num_return_sequences)
+        best = best_of_each_photo(ranking, places // options.num_beam_groups, options.num_return_sequences)
         if len(best) < len(self.scene.mask) * options.num_return_sequences:
             raise ValueError(f"fewer than num_return_sequences={options.num_return_sequences} paragraphs are possible")
         return align_left(ids[best])

@@ -1,11 +1,13 @@
 """Writing one sentence for each brief: greedily, by sampling or by beam search."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .generation_options import GenerationOptions
 from .manager import Scene
 from .token_layout import FULL_STOP, PAD, START, rank_in_group
 from .word_rules import WordRules
@@ -25,7 +27,6 @@ class Drafts:
         self.decoder, self.rules = worker.begin(scene, briefs), rules
         self.max_length = 1 + max(rules.max_tokens, 0 if starts is None else starts.shape[1])
         self.starts = None if starts is None else functional.pad(starts, (0, self.max_length), value=PAD)
-        self.photos = briefs.photos
         self.briefs = torch.arange(len(briefs.photos), device=briefs.photos.device)
         self.history = briefs.before
         self.last_words = torch.full_like(self.briefs, START)
@@ -115,34 +116,70 @@ def best_of_each_photo(scores: Tensor, photos: Tensor, count: int) -> Tensor:
     return order[(rank_in_group(photos[order]) < count) & scores[order].isfinite()]
 
 
-def search_sentences(drafts: Drafts, log_probs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Beam search through one more sentence of paragraphs with `log_probs` and `lengths` (briefs,) so far.
+class Beams(NamedTuple):
+    """Paragraphs in a beam search, sorted by team. The beams of one team, a group of one photo, compete."""
 
-    The beams of one photo compete across its briefs. A beam that has closed its sentence waits, and still competes.
+    teams: Tensor  # photo x num_beam_groups + group: (beams,)
+    log_probs: Tensor  # (beams,)
+    lengths: Tensor  # (beams,)
+
+
+def search_sentences(drafts: Drafts, beams: Beams) -> tuple[Tensor, Tensor, Tensor]:
+    """Beam search through one more sentence of `beams`, one for each brief.
+
+    A beam that has closed its sentence waits, and still competes.
 
     Returns:
         The brief (beams,), words (beams, max_length) and paragraph's log-probability (beams,) of each beam.
     """
     options = drafts.rules.options
+    step = _best_steps if options.num_beam_groups == 1 else _diverse_steps
     briefs = drafts.briefs
     sentences = briefs.new_full((len(briefs), drafts.max_length), PAD)
     closed = torch.zeros_like(briefs, dtype=torch.bool)
     for position in range(drafts.max_length):
-        logits = drafts.next_logits()
-        gains, words = logits.log_softmax(1).topk(min(options.num_beams, logits.shape[1]))
-        open_beams, waiting = (~closed).nonzero()[:, 0], closed.nonzero()[:, 0]
-        parents = torch.cat([open_beams.repeat_interleave(words.shape[1]), waiting])
-        gains = functional.pad(gains.flatten(), (0, len(waiting)))
-        words = functional.pad(words.flatten(), (0, len(waiting)), value=PAD)
-        log_probs, lengths = log_probs[parents] + gains, lengths[parents] + (words != PAD)
-
-        ranking = log_probs / lengths.clamp(min=1) ** options.length_penalty
-        kept = best_of_each_photo(ranking, drafts.photos[briefs[parents]], options.num_beams)
-        parents, words, log_probs, lengths = parents[kept], words[kept], log_probs[kept], lengths[kept]
-        draft_of_beam = (~closed).cumsum(0) - 1
+        choices, draft_of_beam = drafts.next_logits().log_softmax(1), (~closed).cumsum(0) - 1
+        parents, words, beams = step(beams, (~closed).nonzero()[:, 0], closed.nonzero()[:, 0], choices, options)
         briefs, sentences, closed = briefs[parents], sentences[parents], closed[parents] | (words == FULL_STOP)
         sentences[:, position] = words
         if closed.all():
             break
         drafts.extend(draft_of_beam[parents[~closed]], words[~closed])
-    return briefs, sentences, log_probs
+    return briefs, sentences, beams.log_probs
+
+
+def _best_steps(
+    beams: Beams, writing: Tensor, waiting: Tensor, choices: Tensor, options: GenerationOptions
+) -> tuple[Tensor, Tensor, Beams]:
+    """The parents and words of each team's best next beams. `choices` has the log-probabilities of those `writing`."""
+    count = options.num_beams // options.num_beam_groups
+    gains, words = choices.topk(min(count, choices.shape[1]))
+    parents = torch.cat([writing.repeat_interleave(words.shape[1]), waiting])
+    gains = functional.pad(gains.flatten(), (0, len(waiting)))
+    words = functional.pad(words.flatten(), (0, len(waiting)), value=PAD)
+    teams, log_probs, lengths = (
+        beams.teams[parents],
+        beams.log_probs[parents] + gains,
+        beams.lengths[parents] + (words != PAD),
+    )
+    kept = best_of_each_photo(log_probs / lengths.clamp(min=1) ** options.length_penalty, teams, count)
+    return parents[kept], words[kept], Beams(teams[kept], log_probs[kept], lengths[kept])
+
+
+def _diverse_steps(
+    beams: Beams, writing: Tensor, waiting: Tensor, choices: Tensor, options: GenerationOptions
+) -> tuple[Tensor, Tensor, Beams]:
+    """The groups choose in turn, and each shuns the words that those before it have just chosen."""
+    photos, groups = beams.teams // options.num_beam_groups, beams.teams % options.num_beam_groups
+    costs, steps = choices.new_zeros(int(photos[-1]) + 1, choices.shape[1]), []
+    for group in range(options.num_beam_groups):
+        own = groups[writing] == group
+        shunned = choices[own] - costs[photos[writing[own]]]
+        parents, words, after = _best_steps(beams, writing[own], waiting[groups[waiting] == group], shunned, options)
+        chosen = photos[parents], words
+        steps.append((parents, words, *after._replace(log_probs=after.log_probs + costs[chosen])))
+        costs.index_put_(chosen, (words != PAD).to(costs) * options.diversity_penalty, accumulate=True)
+    fields = [torch.cat(field) for field in zip(*steps, strict=True)]
+    order = fields[2].argsort(stable=True)
+    parents, words, *rest = (field[order] for field in fields)
+    return parents, words, Beams(*rest)

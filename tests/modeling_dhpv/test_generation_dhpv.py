@@ -137,6 +137,35 @@ def test_a_wide_beam_equals_exhaustive_search(tiny_model, photos, length_penalty
         assert found[3 * index : 3 * index + 3] == sorted(paragraphs, key=ranking)[:3]
 
 
+@pytest.mark.parametrize("penalty", [0.4, 3.0])
+def test_groups_of_one_beam_equal_a_plain_diverse_search(model, photos, penalty):
+    options = {"num_beams": 3, "num_beam_groups": 3, "diversity_penalty": penalty, "num_return_sequences": 3}
+    found = rows(model.generate(photos[:2], num_sentences=2, max_sentence_words=3, **options))
+    for index, photo in enumerate(photos[:2]):
+        written, totals = [[], [], []], [0.0] * 3
+        for sentence, _ in product(range(2), range(4)):
+            costs = torch.zeros(12)
+            for group, row in enumerate(written):
+                if row.count(STOP) == sentence:
+                    log_probs = plain_log_probs(model, photo, row, 3)
+                    row.append(int((log_probs - costs).argmax()))
+                    totals[group] += log_probs[row[-1]]
+                    costs[row[-1]] += penalty
+        ranked = sorted(range(3), key=lambda group: -totals[group] / len(written[group]))
+        assert found[3 * index : 3 * index + 3] == [written[group] for group in ranked]
+    assert len(set(map(tuple, found[:3]))) > 1
+
+
+def test_the_first_group_is_an_ordinary_beam_search(model, photos):
+    plain = rows(model.generate(photos, num_beams=2, num_return_sequences=2, **LONG))
+    diverse = {"num_beams": 6, "num_beam_groups": 3, "diversity_penalty": 50.0, "num_return_sequences": 6}
+    found = rows(model.generate(photos, **diverse, **LONG))
+    for index in range(8):
+        own = found[6 * index : 6 * index + 6]
+        assert plain[2 * index] in own and plain[2 * index + 1] in own
+        assert len({row[0] for row in own}) >= 3
+
+
 def test_the_stop_head_ends_the_paragraph(model, photos):
     output = model.generate(photos, max_sentences=4, return_dict_in_generate=True, **SHORT)
     counts = output.sentence_mask.sum(1).tolist()
@@ -262,6 +291,8 @@ def test_dropout_is_off_while_a_training_model_writes(tiny_model, photos):
     [
         ({"synced_gpus": True}, "cannot honour synced_gpus"),
         ({"generation_config": GenerationConfig(max_time=9)}, "cannot honour max_time"),
+        ({"num_beams": 3, "num_beam_groups": 2, "diversity_penalty": 1.0}, "must divide"),
+        ({"num_beams": 4, "num_beam_groups": 2}, "need each other"),
         ({"repetition_penalty": 0}, "must be above 0"),
         ({"num_sentences": 2, "min_new_tokens": 9}, "cannot go with min_new_tokens"),
         ({"max_sentences": 2, "min_length": 9}, "cannot go with min_length"),

@@ -10,8 +10,11 @@ from transformers import GenerationConfig, MaxLengthCriteria
 from dhpv.token_layout import FULL_STOP, PAD, to_grid
 
 SHORT = {"max_sentence_words": 3}
+DIVERSE = {"num_beams": 4, "num_beam_groups": 2, "diversity_penalty": 1.0}
 SEARCHES = pytest.mark.parametrize(
-    "search", [{}, {"num_beams": 3, "num_return_sequences": 2}, {"do_sample": True}, {"num_candidates": 3}], ids=str
+    "search",
+    [{}, {"num_beams": 3, "num_return_sequences": 2}, {"do_sample": True}, {"num_candidates": 3}, DIVERSE],
+    ids=str,
 )
 
 
