@@ -97,11 +97,13 @@ def _scores(
     worker: Worker, scene: Scene, briefs: Briefs, review: Review, rules: WordRules
 ) -> tuple[tuple[Tensor, ...], Tensor | None]:
     """By teacher forcing, so that no kind of search has to keep track of them."""
-    grid, sequences, chunks = review.grid, review.sequences, []
+    grid, sequences = review.grid, review.sequences
+    chunks: list[Tensor] = []
     given = keep(grid, ~review.is_new)[grid != PAD]
 
     def record(logits: Tensor, prefixes: Prefixes) -> Tensor:
-        chunks.append(rules.unless_given(logits, prefixes, given[sum(map(len, chunks)) :][: len(logits)]))
+        done = sum(len(chunk) for chunk in chunks)
+        chunks.append(rules.unless_given(logits, prefixes, given[done : done + len(logits)]))
         return chunks[-1]
 
     chosen = torch.cat([log_probs for log_probs, _ in worker(scene, briefs, grid[sentence_mask(grid)], record)])

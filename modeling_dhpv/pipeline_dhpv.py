@@ -18,7 +18,7 @@ class DHPVPipeline(Pipeline):
     _load_processor: Any = True
     _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False  # type: ignore[assignment]
 
-    def __call__(self, inputs: Any = None, *, images: Any = None, text: Any = None, **options: Any) -> Any:
+    def __call__(self, inputs: Any = None, *, images: Any = None, text: Any = None, **options: Any) -> Any:  # type: ignore[override]
         if inputs is not None and images is not None:
             raise ValueError("Give the photos once: first, or as images=.")
         photos = inputs if images is None else images
