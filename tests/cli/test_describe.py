@@ -226,6 +226,10 @@ def test_decoding_flags(describe, describer):
     sampled = [describe(f"a.jpg --do_sample --seed {seed}")[1] for seed in (1, 1, 2)]
     assert sampled[0] == sampled[1] != sampled[2]
     assert describe("a.jpg --opening Grass. --num_sentences 2")[1][0].startswith("Grass. ")
+    completed = describer.model.generate(**describer.processor("a.jpg", "Red"), num_sentences=1)
+    assert describe("a.jpg --opening Red --num_sentences 1 --picture .")[1] == describer.processor.batch_decode(
+        completed
+    )
 
 
 @pytest.mark.parametrize(
