@@ -4,13 +4,20 @@ import timing
 from torch import Tensor, nn
 
 from dhpv import DHPVModel
+from dhpv.layers import SealedLinear
 from dhpv.token_layout import FULL_STOP
 
 REGIONS = 50
 
 
 def _weights(*modules: nn.Module | None) -> int:
-    layers = (layer for module in modules if module for layer in module.modules() if isinstance(layer, nn.Linear))
+    layers = (
+        layer
+        for module in modules
+        if module
+        for layer in module.modules()
+        if isinstance(layer, nn.Linear | SealedLinear)
+    )
     return sum(layer.weight.numel() for layer in layers)
 
 

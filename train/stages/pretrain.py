@@ -27,7 +27,10 @@ class Pretrain(SupervisedStage):
 
     def validate(self) -> dict[str, Any]:
         def word_losses(batch: Batch) -> list[list[float]]:
-            log_probs = [self.model(**batch.select(part).labelled).word_log_probs for part in self.passes(batch)]
+            log_probs = [
+                self.model(**batch.select(part).labelled, output_logits=False).word_log_probs
+                for part in self.passes(batch)
+            ]
             return torch.stack([-torch.cat(log_probs).sum(1), (batch.input_ids != PAD).sum(1)], dim=1).tolist()
 
         loss, tokens = np.sum(self.bench.for_each_validation_photo(word_losses), axis=0)
