@@ -20,6 +20,8 @@ from .negatives import with_one_word_swapped
 LAYERS, PROJECTIONS, RANK = range(12, 24), ["q_proj", "v_proj", "o_proj", "down_proj"], 4
 LEARNING_RATE, PHOTOS_PER_STEP, MARGIN = 2e-3, 4, 2.0
 OWN, SWAPPED, BORROWED = 4, 3, 2  # sentences a photo
+# Halfway between the untuned and the tuned weights, the judge does better on models' sentences than at either end.
+KEPT_SHARE = 0.5
 NEIGHBOURS, MOST_WORDS = 5, 22
 
 
@@ -61,6 +63,9 @@ def tune(judge: Judge, tokens: CachedRegions, paragraphs: Sequence[str]) -> dict
             torch.nn.utils.clip_grad_norm_(adapters.values(), 1.0)
             optimizer.step()
             optimizer.zero_grad()
+    for name, weight in adapters.items():
+        if "lora_B" in name:
+            weight.data *= KEPT_SHARE
     return {
         name.replace("lora_A.default.weight", "weight.down").replace(
             "lora_B.default.weight", "weight.up"

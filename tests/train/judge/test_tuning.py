@@ -33,6 +33,7 @@ def test_calibration_finds_the_line_behind_the_labels():
 def test_tuning_separates_own_sentences_and_its_file_gives_the_same_judge(tiny_bases, monkeypatch):
     monkeypatch.setattr(tuning, "LAYERS", range(1, 3))
     monkeypatch.setattr(tuning, "LEARNING_RATE", 0.05)
+    monkeypatch.setattr(tuning, "KEPT_SHARE", 0.9)
     images = torch.randn(40, 1, 4, 16, generator=torch.Generator().manual_seed(0))
 
     class Tokens(SimpleNamespace):
