@@ -4,6 +4,7 @@ Texts that start alike share their nodes. So the photo and the earlier sentences
 beams, rewrites and rollouts, and teacher forcing spends nothing on padding.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -14,7 +15,8 @@ from torch.nn import functional
 
 from .base_decoder import BaseDecoder, Projections
 
-SPARE_SLOTS = 48
+# Attention runs over whole buffers, empty slots included: a product with a slice of one takes several times as long.
+SLOTS_PER_BLOCK = 32
 
 
 @dataclass(eq=False, slots=True)
@@ -60,7 +62,7 @@ class TokenTree:
     def read(self, embeddings: Tensor) -> None:
         """Run the decoder once on all `unread` nodes, whose inputs are `embeddings` (nodes, size)."""
         nodes, self.unread = self.unread, []
-        count, width = len(self.counts), max(self.counts)
+        count, width = len(self.counts), SLOTS_PER_BLOCK * math.ceil(max(self.counts) / SLOTS_PER_BLOCK)
         first_slots = {node.photo: node.slot for node in reversed(nodes)}
         places = [(node.photo, node.slot, node.slot - first_slots[node.photo], node.position) for node in nodes]
         depth = 1 + max(place[2] for place in places)
@@ -87,7 +89,7 @@ class TokenTree:
 
     def _mask(self, nodes: list[Node], places: list[tuple[int, int, int, int]], depth: int, width: int) -> Tensor:
         """Additive, (photos, 1, depth x query heads a key head, width). A row of padding sees the first slot."""
-        bits = np.ones((len(self.counts), depth, -(-width // 8)), np.uint8)
+        bits = np.ones((len(self.counts), depth, width // 8), np.uint8)
         packed = b"".join(node.visible.to_bytes(bits.shape[2], "little") for node in nodes)
         photos, _, ranks, _ = zip(*places, strict=True)
         bits[photos, ranks] = np.frombuffer(packed, np.uint8).reshape(len(nodes), -1)
@@ -102,7 +104,6 @@ class TokenTree:
         lacking = width - self.stored[name].shape[2]
         # With gradients, every pass needs a tensor of its own, since the earlier ones are saved for backward.
         if lacking > 0 or torch.is_grad_enabled():
-            spare = 0 if torch.is_grad_enabled() else max(SPARE_SLOTS, width // 4)
-            self.stored[name] = functional.pad(self.stored[name], (0, 0, 0, lacking + spare))
+            self.stored[name] = functional.pad(self.stored[name], (0, 0, 0, lacking))
         self.stored[name][photos, :, slots] = rows
-        return self.stored[name][:, :, :width]
+        return self.stored[name]

@@ -3,11 +3,11 @@ stages: [pretrain]
 data: {min_word_count: 1}
 generation: {min_words: 0, target_words: null, trigram_penalty: 1.0, repeat_penalty: 0.0}
 pretrain:
-  epochs: 8
+  epochs: 6
   batch_size: 4
   text_only: 0
   learning_rate: 1.0e-3
-  validations: 16
+  validations: 18
   select_by: objective         # the references' perplexity, which is steady even on a handful of photos
   patience: 3
 

@@ -28,10 +28,19 @@ class Truth:
         self.judge, self.image_tokens, self.processor = judge, image_tokens, processor
         self._positions = {row: position for position, row in enumerate(image_tokens.rows)}
         self._chances: dict[tuple[int, str], float] = {}
+        self._waiting: set[tuple[int, str]] = set()
 
-    def forget(self) -> None:
-        """A verdict rounds differently beside other sentences, so a step must not reuse an earlier step's."""
+    def begin(self, ids: Tensor, rows: Tensor) -> None:
+        """Start a step, whose paragraphs `ids` join the next ones that are judged, so that each photo is read once.
+
+        A verdict rounds differently beside other sentences, so a step reuses none of an earlier step's.
+        """
         self._chances.clear()
+        self._waiting = {
+            (row, claim)
+            for line, row in zip(ids.tolist(), rows.tolist(), strict=True)
+            for claim in claims(self._sentences(line))
+        }
 
     def chances(self, ids: Tensor, rows: Tensor) -> list[np.ndarray]:
         """For each paragraph of `ids` (paragraphs, length), the chance that each of its sentences is true."""
@@ -54,7 +63,7 @@ class Truth:
     def _judged(self, paragraphs: list[list[str]], rows: list[int]) -> list[np.ndarray]:
         keys = [[(row, claim) for claim in claims(sentences)] for sentences, row in zip(paragraphs, rows, strict=True)]
         lacking = defaultdict(list)
-        for row, claim in sorted({key for paragraph in keys for key in paragraph} - self._chances.keys()):
+        for row, claim in sorted(self._waiting.union(*keys) - self._chances.keys()):
             lacking[row].append(claim)
         for row, texts in lacking.items():
             [tokens] = self.image_tokens.batch([self._positions[row]])["region_features"]

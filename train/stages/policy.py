@@ -154,13 +154,10 @@ class Rewards(PolicyGradient):
             texts, corpus, bench.processor, settings.metric, settings.length_sigma, bench.user_metrics, photos
         )
 
-    def losses(self, batch: Batch, step: int) -> Iterator[Loss]:
-        if self.truth:
-            self.truth.forget()
-        return super().losses(batch, step)
-
     def assign(self, kind: str, episode: Episode) -> Credit:
         settings = self.settings
+        if self.truth:
+            self.truth.begin(episode.grid.flatten(1), episode.rows)
         if kind == "paragraph":
             return kinds.paragraph_credit(episode, self.metric)
         if kind == "sentence":
