@@ -62,9 +62,9 @@ pretrain:                      # Eq. 17
   stop_loss_weight: 5.0
 
 rewards:                       # Eq. 11-14, 18 and 19
-  epochs: 0.5
+  epochs: 0.4
   batch_size: 12
-  photos_per_pass: 3
+  photos_per_pass: 2
   text_only: 0.0
   optimizer: adamw
   learning_rate: 3.0e-4
