@@ -14,7 +14,7 @@ from .generation_output import ParagraphOutput, Review, explain
 from .manager import Scene
 from .model_inputs import Inputs
 from .paragraph_search import ParagraphWriter
-from .token_layout import FULL_STOP, PAD, align_left, sentence_mask, to_grid
+from .token_layout import FULL_STOP, PAD, align_left, has_fresh_token, sentence_mask, to_grid
 from .word_rules import WordRules
 
 
@@ -63,7 +63,11 @@ class DHPVGenerationMixin(GenerationMixin):
             if not (self.config.has_confidence and (options.min_confidence or options.return_dict_in_generate)):
                 return Review(grid, is_new, sentence_mask(grid), None)
             confidences = self.value_network.confidences(self.read(scene, grid))
-            kept = sentence_mask(grid) & (~is_new[..., 0] | (confidences >= options.min_confidence))
+            # A repeat is as likely to be true as what it repeats, so its confidence alone would keep it.
+            earns_place = (confidences >= options.min_confidence) & (
+                has_fresh_token(grid) | (not options.min_confidence)
+            )
+            kept = sentence_mask(grid) & (~is_new[..., 0] | earns_place)
             kept[:, 0] = True
             return Review(grid, is_new, kept, confidences)
 

@@ -57,7 +57,7 @@ class GenerationOptions:
         num_sentences: Exactly this many sentences, whatever the other limits on the paragraph say.
         max_new_tokens: Cuts the output after this many new tokens, even inside a sentence.
         min_new_tokens: Below this many new tokens, another sentence follows, even past `max_sentences`.
-        min_confidence: After the first sentence, those whose chance of being true is lower are left out.
+        min_confidence: After the first sentence, leaves out those less likely to be true, and those with no new word.
         trigram_penalty: Taken off a word's logit for each earlier use of the trigram that it would complete.
         opening_trigram_penalty: Takes its place for a sentence's first three words, if given.
         repeat_penalty: Taken off a word's logit for each earlier use of it in the same sentence.

@@ -69,6 +69,13 @@ def _other_sentences(grid: Tensor, side: int) -> Tensor:
     return keep(ids[paragraphs], (position_of_token[paragraphs] - positions[:, None]).sign() == side)
 
 
+def has_fresh_token(grid: Tensor) -> Tensor:
+    """Which sentences of a grid hold a token that no earlier one of their paragraph does: (paragraphs, sentences)."""
+    is_earlier = torch.ones(grid.shape[1], grid.shape[1], dtype=torch.bool, device=grid.device).tril(-1)
+    is_in = (grid[..., None, None] == grid[:, None, None]).any(4)  # (paragraphs, sentences, words, sentences)
+    return ((grid > FULL_STOP) & ~(is_in & is_earlier[:, None]).any(3)).any(2)
+
+
 def in_current_sentence(history: Tensor, lengths: Tensor) -> Tensor:
     """Which tokens of a right-aligned `history` (rows, length) are among each row's last `lengths` (rows,)."""
     return torch.arange(history.shape[1], 0, -1, device=history.device) <= lengths[:, None]

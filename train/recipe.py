@@ -102,6 +102,7 @@ class ValueNetworkSettings(StageSettings):
     select_by: Literal["objective", "last"]
     target: Literal["judge", "retrieval"]
     photos: Count | None
+    sentences: Count | None
     min_confidence: Annotated[float, Field(ge=0, le=1)]
 
 

@@ -127,7 +127,8 @@ value_networks:                # Eq. 7-10
   select_by: objective         # or last
   patience: null
   target: judge                # the judge's view of the model's own sentences, or "retrieval" as in the paper
-  photos: 1200                 # for the judge: the most training photos that the model writes about
+  photos: 720                  # for the judge: the most training photos that the model writes about
+  sentences: 9                 # for the judge: write exactly this many, and train the stop head on them; or null
   min_confidence: 0.5          # for the judge: saved as the checkpoint's default
 
 values:                        # Eq. 20 and 21

@@ -7,7 +7,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, MaxLengthCriteria
 
-from dhpv.token_layout import FULL_STOP, PAD, to_grid
+from dhpv.token_layout import FULL_STOP, PAD, has_fresh_token, to_grid
 
 SHORT = {"max_sentence_words": 3}
 DIVERSE = {"num_beams": 4, "num_beam_groups": 2, "diversity_penalty": 1.0}
@@ -180,7 +180,7 @@ def test_min_confidence_drops_exactly_the_unsure_sentences(model, photos, search
     judged = model.estimate_values(photos.repeat_interleave(len(whole.sequences) // 3, 0), input_ids=whole.sequences)
     torch.testing.assert_close(whole.confidences, judged.confidences)
     for least in (middle_confidence(whole), 1.0):
-        stays = (judged.confidences >= least) | (torch.arange(4) < given)
+        stays = ((judged.confidences >= least) & has_fresh_token(to_grid(whole.sequences))) | (torch.arange(4) < given)
         output = model.generate(photos, min_confidence=least, return_dict_in_generate=True, **options)
         assert model.generate(photos, min_confidence=least, **options).equal(output.sequences)
         assert output.sentence_mask.sum(1).equal(stays.sum(1)) and not stays.all()
@@ -210,3 +210,8 @@ def test_streaming_gives_the_same_text(model, photos, options):
         streamed, [expected] = Recorder(), rows(model.generate(photo, min_confidence=least, **options))
         assert rows(model.generate(photo, min_confidence=least, streamer=streamed, **options)) == [expected]
         assert streamed == [*expected, "end"]
+
+
+def test_a_sentence_is_fresh_only_by_a_word_that_no_earlier_one_has():
+    grid = to_grid(torch.tensor([[4, 5, 3, 5, 4, 4, 3, 6, 4, 3, 6, 3], [7, 3, 4, 3, 0, 0, 0, 0, 0, 0, 0, 0]]))
+    assert has_fresh_token(grid).tolist() == [[True, False, True, False], [True, True, False, False]]

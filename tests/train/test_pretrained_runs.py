@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+from itertools import pairwise
 
 import pytest
 import torch
@@ -26,7 +27,7 @@ def settings(tiny_bases):
         "rewards": {"metric": {"truth": 1, "cider": 1}, "sentences": 2, "stop_weight": 1, "batch_size": 5},
         "rewards.select_by": "last",
         "rewards.cross_entropy_weight": 0,
-        "value_networks": {"target": "judge", "epochs": 3, "min_confidence": 0.3},
+        "value_networks": {"target": "judge", "epochs": 3, "min_confidence": 0.3, "sentences": 2},
     }
 
 
@@ -38,10 +39,13 @@ def whole(photo_folder, tiny_bases, settings, tmp_path_factory):
 
 def test_every_stage_runs_and_moves_only_its_own_networks(whole):
     policy = {"manager", "worker"}
-    changes = {"rewards": policy, "retrieval": {"retrieval"}, "value_networks": {"value_network"}, "values": policy}
-    for before, (stage, networks) in zip(STAGES, changes.items(), strict=False):
+    changes = {"rewards": policy, "retrieval": {"retrieval"}, "values": policy}
+    changes["value_networks"] = {"value_network", "manager"}  # its stop head
+    for before, stage in pairwise(STAGES):
         old, new = (load_file(whole.path / "stages" / name / "model.safetensors") for name in (f"{before}/best", stage))
-        assert {name.split(".")[0] for name in new if name not in old or not new[name].equal(old[name])} == networks
+        assert {name.split(".")[0] for name in new if name not in old or not new[name].equal(old[name])} == changes[
+            stage
+        ]
     assert not list((whole.path / "checkpoints").iterdir())
     logged = [entry for entry in RunFolder(whole.path).read_metrics() if "grounding" in entry]
     assert [0 < entry["grounding"] < 1 for entry in logged] == [True] * 3

@@ -87,9 +87,11 @@ class RewardMetric:
         if self.references:
             total += self._caption_scores(self.references, tokens, texts, images)
         if "truth" in self.weights:
-            assert self.photos and self.photos.truth
+            assert self.photos
             _, rows, truth, false_cost = self.photos
-            total += self.weights["truth"] * truth.rewards(ids if judged is None else judged, rows[images], false_cost)  # type: ignore[union-attr]
+            assert truth
+            by_sentence = truth.rewards(ids if judged is None else judged, rows[images], false_cost)
+            total += self.weights["truth"] * np.array([rewards.sum() for rewards in by_sentence])
         for name, weight in self.weights.items():
             if name in self.user_metrics:
                 total += weight * self._user_scores(name, texts, images)

@@ -42,13 +42,14 @@ def above_the_others(rewards: Tensor, samples: int) -> Tensor:
     return ((groups - groups.mean(1, keepdim=True)) * samples / (samples - 1)).flatten(0, 1)
 
 
-def expected_return(stop_logits: Tensor, rewards: Tensor) -> Tensor:
-    """What paragraphs earn on average if each sentence is the last with Eq. 4's probability: (paragraphs,).
+def stop_loss(stop_logits: Tensor, rewards: Tensor, present: Tensor) -> Tensor:
+    """Teaches Eq. 4 to stop just where the next sentence's expected reward is below zero.
 
-    Both arguments are (paragraphs, sentences). Every place to stop is counted, so its gradient needs no sampling.
+    All arguments are (paragraphs, sentences). Each choice is weighted by the reward at stake, so it needs no sampling.
     """
-    reached = functional.pad(functional.logsigmoid(-stop_logits).cumsum(1), (1, -1)).exp()
-    return (reached * rewards).sum(1)
+    following = (rewards * present)[:, 1:]
+    errors = functional.binary_cross_entropy_with_logits(stop_logits[:, :-1], (following < 0).float(), reduction="none")
+    return (following.abs() * errors).sum(1).mean()
 
 
 def policy_gradient_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:

@@ -46,13 +46,11 @@ class Truth:
         """For each paragraph of `ids` (paragraphs, length), the chance that each of its sentences is true."""
         return self._judged([self._sentences(line) for line in ids.tolist()], rows.tolist())
 
-    def rewards(self, ids: Tensor, rows: Tensor, false_cost: float) -> np.ndarray:
-        """The sum over each paragraph's sentences: (paragraphs,)."""
+    def rewards(self, ids: Tensor, rows: Tensor, false_cost: float) -> list[np.ndarray]:
+        """For each paragraph, the reward of each of its sentences."""
         paragraphs = [self._sentences(line) for line in ids.tolist()]
         pairs = zip(self._judged(paragraphs, rows.tolist()), paragraphs, strict=True)
-        return np.array(
-            [sentence_reward(chance, np.array(new_words(texts)), false_cost).sum() for chance, texts in pairs]
-        )
+        return [sentence_reward(chance, np.array(new_words(texts)), false_cost) for chance, texts in pairs]
 
     def _sentences(self, ids: list[int]) -> list[str]:
         ids = [index for index in ids if index != PAD]

@@ -13,7 +13,7 @@ _ADDED_IN_3: dict[str, dict[str, Any]] = {
     "rewards": _EVERY_STAGE | _POLICY_GRADIENT | {"false_cost": 1.0},
     "retrieval": _EVERY_STAGE | {"select_by": "objective"},
     "value_networks": _EVERY_STAGE
-    | {"select_by": "objective", "target": "retrieval", "photos": None, "min_confidence": 0.0},
+    | {"select_by": "objective", "target": "retrieval", "photos": None, "sentences": None, "min_confidence": 0.0},
     "values": _EVERY_STAGE | _POLICY_GRADIENT,
 }
 

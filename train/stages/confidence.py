@@ -15,6 +15,7 @@ from dhpv.generation_options import GenerationOptions
 from dhpv.paragraph_search import ParagraphWriter
 from dhpv.processing.sources.atomic import write_atomically
 from dhpv.token_layout import PAD, sentence_mask, spread, to_grid
+from dhpv.train.credit.rewards import stop_loss
 from dhpv.train.data.examples import Batch, Examples
 from dhpv.train.recipe import ValueNetworkSettings
 from dhpv.value_networks import Reading
@@ -32,10 +33,14 @@ class Lesson(NamedTuple):
     mean_features: Tensor  # (region_size,)
     cues: Tensor  # (tokens, size), float16
     chances: Tensor  # (sentences,)
+    rewards: Tensor  # (sentences,)
 
 
 class Confidence(SupervisedStage):
-    """The policy is fixed here, so each photo is described and judged once, and then serves every epoch."""
+    """The policy is fixed here, so each photo is described and judged once, and then serves every epoch.
+
+    These paragraphs may run on past their end, which also shows the stop head where sentences stop paying.
+    """
 
     name = "value_networks"
     objective = "loss"
@@ -47,34 +52,40 @@ class Confidence(SupervisedStage):
         return self.bench.train.of_photos(self.settings.photos)
 
     def networks(self, step: int | None = None) -> list[nn.Module]:
-        return [self.model.require("value_network")]
+        return [self.model.require("value_network"), *[self.model.manager.stop] * bool(self.settings.sentences)]
 
     def prepare(self, scratch: Path) -> None:
         self.lessons = self._lessons(self.examples, scratch)
-        self.held_out = list(self._lessons(self.bench.validation.of_photos(), scratch).values())
+        self.held_out = self._lessons(self.bench.validation.of_photos(), scratch)
 
     def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        by_word, by_sentence, chances, grid = self._logits([self.lessons[row] for row in batch.rows.tolist()])
-        errors = functional.binary_cross_entropy_with_logits
-        word_loss = errors(by_word[grid != PAD], chances[..., None].expand_as(grid)[grid != PAD])
-        sentence_loss = errors(by_sentence[sentence_mask(grid)], chances[sentence_mask(grid)])
-        return word_loss + sentence_loss, {"word_loss": word_loss, "sentence_loss": sentence_loss}
+        figures = self._losses(batch, self.lessons)
+        return figures["word_loss"] + figures["sentence_loss"] + figures["stop_loss"], figures
 
     def validate(self) -> dict[str, Any]:
-        _, logits, chances, grid = self._logits(self.held_out)
-        logits, chances = logits[sentence_mask(grid)], chances[sentence_mask(grid)]
-        loss = functional.binary_cross_entropy_with_logits(logits, chances)
-        return {"loss": float(loss), "gap_to_judge": float((logits.sigmoid() - chances).abs().mean())}
+        def losses(batch: Batch) -> list[float]:
+            return [float(self._losses(batch, self.held_out)["sentence_loss"])] * len(batch.rows)
 
-    def _logits(self, lessons: list[Lesson]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The logits by word and by sentence, the judge's chances in the latter's shape, and the grid."""
-        ids, means, cues, chances = (list(field) for field in zip(*lessons, strict=True))
-        device = self.model.device
+        return {"loss": float(np.mean(self.bench.for_each_validation_photo(losses, bare=True)))}
+
+    def _losses(self, batch: Batch, lessons: dict[int, Lesson]) -> dict[str, Tensor]:
+        model, device = self.model, self.model.device
+        ids, means, cues, *by_sentence = map(list, zip(*(lessons[row] for row in batch.rows.tolist()), strict=True))
         grid = to_grid(pad_sequence(ids, True, PAD)).to(device)
+        present, is_word = sentence_mask(grid), grid != PAD
+        chances, rewards = (spread(torch.cat(field).to(device), present) for field in by_sentence)
         reading = Reading(grid, torch.stack(means).to(device), torch.cat(cues).to(device))
-        targets = spread(torch.cat(chances).to(device), sentence_mask(grid))
-        by_word, by_sentence = self.model.require("value_network").outputs(reading)
-        return by_word, by_sentence, targets, grid
+        word_logits, sentence_logits = model.require("value_network").outputs(reading)
+
+        model.manager.eval()  # of which only the stop head learns
+        model.standardizer.eval()
+        plan, _ = model.plan(model.see(batch.region_features, batch.region_mask), grid)
+        errors = functional.binary_cross_entropy_with_logits
+        return {
+            "word_loss": errors(word_logits[is_word], chances[..., None].expand_as(grid)[is_word]),
+            "sentence_loss": errors(sentence_logits[present], chances[present]),
+            "stop_loss": stop_loss(spread(plan.stop_logits.float(), present), rewards, present),
+        }
 
     def _lessons(self, examples: Examples, scratch: Path) -> dict[int, Lesson]:
         """By row. They are kept in files, so that an interrupted run does not write and judge them again."""
@@ -94,14 +105,25 @@ class Confidence(SupervisedStage):
     def _teach(self, examples: Examples, part: np.ndarray) -> dict[str, Tensor]:
         model, batch = self.model.eval(), examples.batch(part).to(self.model.device)
         scene = model.see(batch.region_features, batch.region_mask)
-        rules = WordRules(model.worker.lexicon(), GenerationOptions.resolve(model.generation_config))
+        rules = WordRules(
+            model.worker.lexicon(),
+            GenerationOptions.resolve(model.generation_config, num_sentences=self.settings.sentences),
+        )
         ids = ParagraphWriter(model.manager, model.worker, scene, rules).write()
         _, means, cues = model.read(scene, to_grid(ids))
         assert cues is not None
         by_photo = cues.half().split((ids != PAD).sum(1).tolist())
-        chances = map(torch.from_numpy, self.bench.truth(examples).chances(ids, batch.rows))
+        truth = self.bench.truth(examples)
+        chances, rewards = (
+            truth.chances(ids, batch.rows),
+            truth.rewards(ids, batch.rows, self.bench.recipe.rewards.false_cost),
+        )
+        lessons = (
+            Lesson(line[line != PAD], mean.float(), own, *(torch.from_numpy(field).float() for field in judged))
+            for line, mean, own, *judged in zip(ids, means, by_photo, chances, rewards, strict=True)
+        )
         return {
             f"{row}/{field}": tensor.to("cpu", copy=True)
-            for row, line, mean, own, chance in zip(batch.rows.tolist(), ids, means, by_photo, chances, strict=True)
-            for field, tensor in Lesson(line[line != PAD], mean.float(), own, chance.float())._asdict().items()
+            for row, lesson in zip(batch.rows.tolist(), lessons, strict=True)
+            for field, tensor in lesson._asdict().items()
         }

@@ -19,7 +19,7 @@ from dhpv.token_layout import PAD, sentence_mask, spread, to_grid
 from dhpv.train.credit import kinds
 from dhpv.train.credit.kinds import Credit, Episode
 from dhpv.train.credit.metric import Photos, RewardMetric, SentenceTargets
-from dhpv.train.credit.rewards import expected_return, gains, policy_gradient_loss, sentence_rewards
+from dhpv.train.credit.rewards import gains, policy_gradient_loss, sentence_rewards, stop_loss
 from dhpv.train.credit.truth import Truth
 from dhpv.train.data.examples import Batch, Examples
 from dhpv.train.recipe import Half, RewardSettings, ValueSettings
@@ -101,8 +101,9 @@ class PolicyGradient(Stage):
 
             loss = policy_gradient_loss(log_probs, credit.advantages[own]) / len(part.rows)
             if settings.stop_weight:
-                stop_logits = spread(plan.stop_logits.float(), sentence_mask(grid[paragraphs]))
-                loss = loss - settings.stop_weight * expected_return(stop_logits, rewards[paragraphs]).mean()
+                present = sentence_mask(grid[paragraphs])
+                stop_logits = spread(plan.stop_logits.float(), present)
+                loss = loss + settings.stop_weight * stop_loss(stop_logits, rewards[paragraphs], present)
             if settings.cross_entropy_weight:
                 loss = loss + settings.cross_entropy_weight * model.train()(**part.labelled).loss
             yield Loss(len(part.rows), loss, figures | {"entropy": entropy})

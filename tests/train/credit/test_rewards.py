@@ -4,10 +4,10 @@ import torch
 from dhpv.token_layout import to_grid
 from dhpv.train.credit.rewards import (
     above_the_others,
-    expected_return,
     policy_gradient_loss,
     rewards_to_go,
     sentence_rewards,
+    stop_loss,
     word_rewards,
 )
 from dhpv.train.stages.values import retrieval_loss
@@ -47,8 +47,10 @@ def test_retrieval_loss_for_each_choice_of_negatives():
     assert {kind: retrieval_loss(own, own_mask, other, other_mask, kind, 0.75).item() for kind in losses} == losses
 
 
-def test_the_expected_return_counts_every_place_to_stop():
-    stops, rewards = torch.tensor([[0.2, 0.5, 0.9]]).logit().requires_grad_(), torch.tensor([[1.0, 3.0, -2.0]])
-    expected = expected_return(stops, rewards)
-    assert expected.item() == pytest.approx(0.2 * 1 + 0.8 * 0.5 * 4 + 0.8 * 0.5 * 2)
-    assert torch.autograd.grad(expected, stops)[0].sign().tolist() == [[-1, 1, 0]]
+def test_the_stop_head_settles_where_the_next_sentence_stops_paying_on_average():
+    rewards = torch.tensor([[9.0, 3, 1, -5], [9, -1, -3, 7]])
+    present = torch.tensor([[True] * 4, [True, True, True, False]])
+    logits = torch.tensor([1 / 4, 3 / 4, 1 - 1e-6, 0.5]).logit().requires_grad_()  # each cost's share of the stakes
+    loss = stop_loss(logits.expand(2, -1), rewards, present)
+    assert torch.autograd.grad(loss, logits)[0].tolist() == pytest.approx([0] * 4, abs=1e-4)
+    assert stop_loss(torch.zeros(2, 4), rewards, present).item() == pytest.approx(13 / 2 * 0.693147)

@@ -27,5 +27,7 @@ def test_a_sentence_earns_for_being_true_and_new_and_pays_for_being_false(tiny_p
     rewards = Truth(judge, photos, processor).rewards(processor(text=texts)["input_ids"], torch.tensor([4, 4, 7]), 2)
 
     opening = 0.9 - 0.1 * 2  # four new words
-    assert rewards.tolist() == pytest.approx([opening + 0.5 / 3 - 0.5 * 2, opening + 0 - 0.8 / 3 - 0.2 * 2, -2])
+    assert [row.sum() for row in rewards] == pytest.approx(
+        [opening + 0.5 / 3 - 0.5 * 2, opening + 0 - 0.8 / 3 - 0.2 * 2, -2]
+    )
     assert len(asked) == len(set(asked)) == 5
