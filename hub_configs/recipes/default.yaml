@@ -62,7 +62,7 @@ pretrain:                      # Eq. 17
   stop_loss_weight: 5.0
 
 rewards:                       # Eq. 11-14, 18 and 19
-  epochs: 0.4
+  epochs: 0.25
   batch_size: 12
   photos_per_pass: 2
   text_only: 0.0
