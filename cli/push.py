@@ -12,11 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from dhpv.train.hub.publishing import Publisher, read_checkpoint, run_checkpoints
+    from dhpv.train.hub.publishing import push_run
 
-    logging.getLogger(Publisher.__module__).setLevel(logging.INFO)  # to name each upload
-    read_checkpoint(arguments.folder)  # a wrong folder must not leave an empty repository behind
-    publisher = Publisher(arguments.hub_model_id, public=arguments.hub_public)
-    for folder, revision in run_checkpoints(arguments.folder):
-        publisher.publish(folder, revision)
-    return 0 if publisher.finish() else 1
+    logging.getLogger(push_run.__module__).setLevel(logging.INFO)  # to name each upload
+    return 0 if push_run(arguments.folder, arguments.hub_model_id, arguments.hub_public) else 1

@@ -1,6 +1,7 @@
 """Tiny networks and data that many tests share."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +106,26 @@ def tiny_checkpoint(tmp_path_factory, tiny_encoder, tiny_model):
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
+
+
+@pytest.fixture
+def run_examples(photo_folder, tmp_path, monkeypatch):
+    """Runs a page's Python examples beside `photos/` and `photo.jpg`, and returns their namespace."""
+    from markdown_it import MarkdownIt
+
+    shutil.copytree(photo_folder, tmp_path / "photos")
+    Image.open(min(photo_folder.glob("*.png"))).save(tmp_path / "photo.jpg")
+    monkeypatch.chdir(tmp_path)
+
+    def run(page):
+        namespace = {"__name__": "__main__"}
+        for block in MarkdownIt().parse(page.read_text(encoding="utf-8")):
+            if block.type == "fence" and block.info.strip() in ("python", "py"):
+                # Padded with empty lines, so that a traceback points into the page.
+                exec(compile("\n" * (block.map[0] + 1) + block.content, str(page), "exec"), namespace)
+        return namespace
+
+    return run
 
 
 CHAT = (

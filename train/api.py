@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .hub.publishing import Publisher
+from .hub.publishing import Publisher, push_run
 from .recipe_files import Changes, resolve_recipe
 from .run.folder import RunFolder
 
@@ -36,6 +36,11 @@ class TrainingResult:
     processor: "DHPVProcessor"
     scores: dict[str, Any]
     improved: bool
+
+    def push_to_hub(self, repo_id: str, public: bool = False) -> None:
+        """Upload the best model with its processor and card, and each stage's on a branch of that name."""
+        if not push_run(self.path, repo_id, public):
+            raise OSError(f"{repo_id}: not everything was uploaded; the log gives the cause")
 
 
 def train(

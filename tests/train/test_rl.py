@@ -13,6 +13,7 @@ from transformers import AutoModel, AutoProcessor
 from dhpv import load_paragraphs
 from dhpv.processing.feature_cache import region_features
 from dhpv.scoring import score
+from dhpv.train import train
 from dhpv.train.recipe import STAGES
 from dhpv.train.rl import main
 from dhpv.train.run.folder import RunFolder
@@ -63,8 +64,11 @@ def test_the_run_folder_holds_the_best_policy_and_the_trained_judges(finished_ru
 
 def test_the_cached_and_the_direct_path_agree(finished_run, photo_folder):
     model, processor = AutoModel.from_pretrained(finished_run), AutoProcessor.from_pretrained(finished_run)
-    train = load_paragraphs(photo_folder)["train"]
-    cached, direct = region_features(train, processor.region_encoder).batch(range(14)), processor(list(train["image"]))
+    photos = load_paragraphs(photo_folder)["train"]
+    cached, direct = (
+        region_features(photos, processor.region_encoder).batch(range(14)),
+        processor(list(photos["image"])),
+    )
     assert torch.equal(cached["region_features"], direct["region_features"])
     assert torch.equal(model.generate(**cached), model.generate(**direct))
 
@@ -168,3 +172,12 @@ def test_a_run_that_cannot_finish_is_refused_at_once(smoke_arguments, tmp_path, 
     assert main(smoke_arguments(tmp_path, *arguments)) == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run.json").exists()
+
+
+def test_a_fine_tune_that_gains_nothing_ends_early_and_says_so(finished_run, photo_folder, tmp_path, caplog):
+    result = train(photo_folder, tmp_path, "finetune", finished_run, settings={"pretrain.learning_rate": 5.0})
+    assert not result.improved
+    assert weights(tmp_path) == weights(finished_run)
+    assert "since it has stopped gaining" in caplog.text
+    assert "did not improve on the starting model" in caplog.messages[-1]
+    assert "still the model that the run began from" in (tmp_path / "README.md").read_text()

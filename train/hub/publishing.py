@@ -127,6 +127,15 @@ def _patiently(request: Callable[[], Result]) -> Result:
     return request()
 
 
+def push_run(run: Path, repo_id: str, public: bool) -> bool:
+    """Upload each of `run_checkpoints`, and return whether all arrived."""
+    read_checkpoint(run)  # a wrong folder must not leave an empty repository behind
+    publisher = Publisher(repo_id, public=public)
+    for folder, revision in run_checkpoints(run):
+        publisher.publish(folder, revision)
+    return publisher.finish()
+
+
 def run_checkpoints(run: Path) -> Iterator[tuple[Path, str]]:
     """Each checkpoint of a run folder that is published, with its revision."""
     for folder in sorted(run.glob("stages/*/best")):
