@@ -11,6 +11,7 @@ _WEATHER = regex.compile(r"(?i)it(?: is|['’]s) (?:an? )?(?:\w+ )?(?:day|night)
 _CLITIC = regex.compile(r"n['’]t\b|['’](?:s|re|ve|ll)\b")
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\p{L}[\p{L}\p{M}]*|\p{N}+")
 _PLURALS = {"men": "man", "women": "woman", "people": "person", "children": "child", "feet": "foot", "leaves": "leaf"}
+_PLURALS |= {"buses": "bus", "knives": "knife", "shelves": "shelf"}
 # Words that name nothing in the photo.
 _EMPTY = frozenset(
     """a an the this that these those there here it its he his him she her they their them we you i s is are was were be

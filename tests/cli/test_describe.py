@@ -360,7 +360,9 @@ def test_a_pretrained_worker_prints_plain_text_quietly_and_in_one_pass(describe,
     assert describe("a.jpg", folder) == (0, expected, [])
 
 
-def test_confidences_are_those_of_the_sentences_that_stay(describe, confident, capsys):
+def test_confidences_are_those_of_the_sentences_that_stay(describe, confident, capsys, monkeypatch):
+    # The random model only repeats itself, and repeats are dropped whatever their confidence.
+    monkeypatch.setattr("dhpv.generation_dhpv.has_fresh_token", lambda grid: grid[..., 0] > 0)
     (describer, folder), flags = confident, "a.jpg --num_sentences 5 --confidence"
     draw("a.jpg")
     output = describer.model.generate(**describer.processor("a.jpg"), num_sentences=5, return_dict_in_generate=True)

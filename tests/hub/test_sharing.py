@@ -66,3 +66,25 @@ def test_a_pushed_run_writes_the_same_paragraph_without_dhpv_and_offline(hub, ph
     uploads = [files for repository in hub.repositories.values() for files in repository.commits.values()]
     for private in (str(tmp_path.parent), hub.token):
         assert {name for files in uploads for name, content in files.items() if private.encode() in content} == set()
+
+
+def test_a_pretrained_worker_is_shared_without_its_base_and_needs_no_peft(hub, photo_folder, tiny_bases, tmp_path):
+    run, photo = tmp_path / "run", photo_folder / "red_left.png"
+    hub.host("org/base", tiny_bases["smolvlm"])
+    settings = ["model.worker_model=org/base", "generation.max_sentences=2", "generation.max_sentence_words=2"]
+    options = [
+        f"--data={photo_folder}",
+        f"--output_dir={run}",
+        "--stages=pretrain",
+        *(f"--set={text}" for text in settings),
+    ]
+    trainer = {"environment": hub.environment(tmp_path / "trainer"), "folder": tmp_path}
+    run_python("-m", "dhpv.train.rl", *options, "--push_to_hub", "--hub_model_id=org/dhpv", **trainer)
+    assert b"base_model: org/base" in hub.repositories["org/dhpv"].files()["README.md"]
+
+    model, processor = DHPVModel.from_pretrained(run), DHPVProcessor.from_pretrained(run)
+    model.config.worker_model = str(tiny_bases["smolvlm"])
+    features = RegionEncoder(tiny_bases["smolvlm"], boxes="tokens").encode([photo]).region_features.float()
+    visitor = {"environment": hub.environment(tmp_path / "visitor"), "folder": tmp_path}
+    visit = run_python(Path(__file__).with_name("visitor.py"), "org/dhpv", photo, **visitor)
+    assert json.loads(visit.stdout) == dict.fromkeys(INTERFACES, processor.decode(model.generate(features)[0]))

@@ -4,7 +4,7 @@ import json
 import sys
 
 # Python refuses to import a name that sys.modules maps to None.
-NOT_INSTALLED = "dhpv accelerate datasets evaluate h5py matplotlib numba pandas pillow_heif pyarrow scipy"
+NOT_INSTALLED = "dhpv accelerate datasets evaluate h5py matplotlib numba pandas peft pillow_heif pyarrow scipy"
 sys.modules.update(dict.fromkeys(NOT_INSTALLED.split()))
 
 from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor, pipeline  # noqa: E402

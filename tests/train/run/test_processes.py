@@ -66,7 +66,7 @@ def test_their_gradient_equals_one_processs(two, workbench, tmp_path):
 
 
 def test_their_validation_equals_one_processs(two, workbench, monkeypatch):
-    monkeypatch.setattr("dhpv.train.stages.stage.VALIDATION_BATCH", 1)
+    monkeypatch.setattr("dhpv.train.stages.workbench.VALIDATION_BATCH", 1)
     logged = [entry for entry in RunFolder(two / "run").read_metrics() if "perplexity" in entry][-1]
     with torch.no_grad():
         scores = Pretrain(AutoModel.from_pretrained(two / "run/stages/pretrain"), workbench()[1]).validate()
@@ -104,3 +104,15 @@ def test_every_stage_runs_in_bfloat16(smoke_arguments, finished_run, tmp_path):
     half, full = (RunFolder(run).read_metrics() for run in (tmp_path, finished_run))
     assert half[-1]["stage"] == "values"
     assert half[0]["loss"] != full[0]["loss"] == pytest.approx(half[0]["loss"], rel=0.05)
+
+
+def test_two_processes_train_a_pretrained_worker_on_the_judge(photo_folder, tiny_bases, tmp_path):
+    settings = [f"model.worker_model={tiny_bases['smolvlm']}", f"judge={tiny_bases['smolvlm']}", "rewards.epochs=1"]
+    settings += ["generation.max_sentences=2", "generation.max_sentence_words=2", "rewards.sentences=2"]
+    settings += ["value_networks.sentences=2", "value_networks.epochs=1"]
+    arguments = [f"--data={photo_folder}", f"--output_dir={tmp_path / 'run'}", *(f"--set={text}" for text in settings)]
+    result = launch_two(arguments, ACCELERATE_USE_CPU="true", WATCH=str(tmp_path))
+    assert result.returncode == 0, result.stderr
+    for stage in ("pretrain", "rewards", "value_networks"):
+        assert (tmp_path / f"{stage}-0.weights").read_bytes() == (tmp_path / f"{stage}-1.weights").read_bytes()
+    assert load_file(tmp_path / "rewards-1.gradient")["worker.adapters.0.q_proj.up"].any()
