@@ -27,6 +27,15 @@ def judge_revision(name: str) -> str | None:
     return DEFAULT_REVISION if name == DEFAULT_JUDGE else None
 
 
+def evidence(logits: Tensor, claims: Sequence[str]) -> Tensor:
+    """What the calibration weighs, (claims, 3): the logit, the number of words, and 1.
+
+    The model says Yes to a long sentence that is mostly true. Unless length counts against it, a policy learns to
+    write such sentences.
+    """
+    return torch.tensor([[logit, len(claim.split()), 1] for logit, claim in zip(logits.tolist(), claims, strict=True)])
+
+
 class Judge:
     """Asks the model whether each claim is true, and reads the logit of Yes less that of No."""
 
@@ -45,7 +54,7 @@ class Judge:
             if self.model.dtype != torch.bfloat16 or not _has_fast_bfloat16(self.device):
                 self.model.float()
             self.decoder = self.model.get_decoder()
-            self.slope, self.offset = 1.0, 0.0
+            self.calibration = torch.tensor([1.0, 0, 0])
             if tuned and name == DEFAULT_JUDGE:
                 self._tune(load_file(TUNING))
 
@@ -59,7 +68,9 @@ class Judge:
     @torch.no_grad()
     def __call__(self, image_tokens: Tensor, claims: Sequence[str]) -> list[float]:
         """The chance that each of `claims` is true of the photo with those `image_tokens` (tokens, size)."""
-        return (self.slope * self.logits(image_tokens, claims) + self.offset).sigmoid().tolist() if claims else []
+        if not claims:
+            return []
+        return (evidence(self.logits(image_tokens, claims), claims) @ self.calibration).sigmoid().tolist()
 
     @torch.no_grad()
     def image_tokens(self, photo: Image.Image) -> Tensor:
@@ -109,7 +120,7 @@ class Judge:
         return self.decoder.get_input_embeddings()(torch.tensor(ids, dtype=torch.long, device=self.device))
 
     def _tune(self, tuning: dict[str, Tensor]) -> None:
-        self.slope, self.offset = tuning["calibration"].tolist()
+        self.calibration = tuning["calibration"]
         for name, weight in self.decoder.named_parameters():
             if f"{name}.up" in tuning:
                 change = tuning[f"{name}.up"].float() @ tuning[f"{name}.down"].float()

@@ -62,7 +62,7 @@ pretrain:                      # Eq. 17
   stop_loss_weight: 5.0
 
 rewards:                       # Eq. 11-14, 18 and 19
-  epochs: 0.25
+  epochs: 0.12
   batch_size: 12
   photos_per_pass: 2
   text_only: 0.0
@@ -73,7 +73,7 @@ rewards:                       # Eq. 11-14, 18 and 19
   max_gradient_norm: 1.0
   dropout: 0.1                 # only the cross-entropy term sees dropout
   region_dropout: 0.1
-  validations: 2
+  validations: 1
   select_by: objective
   patience: null
   turns: {both: rewrite}       # which half trains (manager, worker, both) on which credit; see docs/method.md
@@ -86,7 +86,7 @@ rewards:                       # Eq. 11-14, 18 and 19
   cross_entropy_weight: 0.0    # of Eq. 17, which keeps the English in shape
   metric:                      # weights of truth, cider, bleu_1 to bleu_4, rouge_l, FILE.py:FUNCTION and slips
     truth: 1.0
-    cider: 2.0
+    cider: 1.0
   false_cost: 1.0              # in `truth`, a false sentence costs this much and a true, new one earns up to 1
   length_sigma: null           # the width of CIDEr-D's length factor; null leaves the factor out
   rollouts: 20                 # K of Eq. 12, for the word credit
@@ -127,7 +127,7 @@ value_networks:                # Eq. 7-10
   select_by: objective         # or last
   patience: null
   target: judge                # the judge's view of the model's own sentences, or "retrieval" as in the paper
-  photos: 720                  # for the judge: the most training photos that the model writes about
+  photos: 576                  # for the judge: the most training photos that the model writes about
   sentences: 9                 # for the judge: write exactly this many, and train the stop head on them; or null
   min_confidence: 0.5          # for the judge: saved as the checkpoint's default
 

@@ -26,6 +26,7 @@ rewards:
   learning_rate: 2.5e-4
   dropout: 0.25
   region_dropout: 0.3
+  validations: 2
   samples: 5
   sentences: null
   stop_weight: 0.0

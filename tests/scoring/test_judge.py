@@ -54,12 +54,14 @@ def test_chances_equal_those_of_a_chat_for_each_claim(name, judge, claims_per_pa
 def test_the_default_judge_takes_its_adapters_and_calibration(name, judge, tmp_path, monkeypatch):
     torch.manual_seed(0)
     weight, up, down = "layers.1.mlp.up_proj.weight", torch.randn(24, 2), torch.randn(2, 16)
-    save_file({f"{weight}.up": up, f"{weight}.down": down, "calibration": torch.tensor([0.5, -1])}, tmp_path / "tuning")
+    save_file(
+        {f"{weight}.up": up, f"{weight}.down": down, "calibration": torch.tensor([0.5, -0.1, -1])}, tmp_path / "tuning"
+    )
     monkeypatch.setattr(judging, "TUNING", tmp_path / "tuning")
     monkeypatch.setattr(judging, "DEFAULT_JUDGE", name)
     logits = slow_logits(name, CLAIMS, lambda model: model.get_decoder().get_parameter(weight).add_(up @ down))
-    tokens = judge.image_tokens(PHOTO)
-    assert Judge(name)(tokens, CLAIMS) == pytest.approx((0.5 * logits - 1).sigmoid().tolist(), abs=1e-5)
+    tokens, words = judge.image_tokens(PHOTO), torch.tensor([len(claim.split()) for claim in CLAIMS])
+    assert Judge(name)(tokens, CLAIMS) == pytest.approx((0.5 * logits - 0.1 * words - 1).sigmoid().tolist(), abs=1e-5)
     assert Judge(name, tuned=False)(tokens, CLAIMS) == judge(tokens, CLAIMS)
 
 

@@ -12,13 +12,17 @@ from dhpv.scoring.claims import claims, new_words
 from dhpv.scoring.judge import Judge
 from dhpv.token_layout import FULL_STOP, PAD
 
-# A true sentence earns 1 with this many new content words, nothing with one ("There is a sky."), and less with none.
-FULL_NEWS = 4
+# What a true sentence earns with no new content word, with one ("There is a sky."), with two, and with more.
+NEWS_VALUES = np.array([-0.5, 0.3, 0.8, 1.0])
+# The judge overlooks one false part among many true ones, so a sentence also pays for each word past these.
+FREE_WORDS, WORD_COST = 10, 0.04
 
 
-def sentence_reward(chance: np.ndarray, news: np.ndarray, false_cost: float) -> np.ndarray:
-    """The expected reward of sentences with that `chance` of being true and that many new content words."""
-    return chance * (news.clip(max=FULL_NEWS) - 1) / (FULL_NEWS - 1) - (1 - chance) * false_cost
+def sentence_rewards(sentences: list[str], chances: np.ndarray, false_cost: float) -> np.ndarray:
+    """The expected reward of each of a paragraph's sentences, given its chance of being true."""
+    values = NEWS_VALUES.take(new_words(sentences), mode="clip")
+    excess = np.array([max(len(sentence.split()) - FREE_WORDS, 0) for sentence in sentences])
+    return chances * values - (1 - chances) * false_cost - WORD_COST * excess
 
 
 class Truth:
@@ -50,7 +54,7 @@ class Truth:
         """For each paragraph, the reward of each of its sentences."""
         paragraphs = [self._sentences(line) for line in ids.tolist()]
         pairs = zip(self._judged(paragraphs, rows.tolist()), paragraphs, strict=True)
-        return [sentence_reward(chance, np.array(new_words(texts)), false_cost) for chance, texts in pairs]
+        return [sentence_rewards(texts, chances, false_cost) for chances, texts in pairs]
 
     def _sentences(self, ids: list[int]) -> list[str]:
         ids = [index for index in ids if index != PAD]

@@ -15,7 +15,7 @@ from dhpv.processing.sources.atomic import write_atomically
 from dhpv.processing.sources.file_contents import parse_json_lines
 from dhpv.processing.sources.paragraphs import load_paragraphs
 from dhpv.scoring.claims import claims
-from dhpv.scoring.judge import DEFAULT_JUDGE, DEFAULT_REVISION, Judge
+from dhpv.scoring.judge import DEFAULT_JUDGE, DEFAULT_REVISION, Judge, evidence
 from dhpv.train.run.cpu_setup import keep_freed_memory
 
 from .calibration import area_under_curve, calibrate
@@ -25,20 +25,21 @@ ENCODER = RegionEncoder(DEFAULT_JUDGE, DEFAULT_REVISION, TOKENS)
 
 
 @torch.no_grad()
-def labelled_logits(judge: Judge, validation: Dataset, labels: Path) -> tuple[Tensor, Tensor]:
-    """The judge's logit for each sentence whose label is T, R or F, and whether that label is not F."""
+def labelled_evidence(judge: Judge, validation: Dataset, labels: Path) -> tuple[Tensor, Tensor, Tensor]:
+    """For each sentence labelled T, R or F: the judge's evidence, whether it is true, and if a model wrote it."""
     photos: dict[str, dict[str, list[dict[str, str]]]] = defaultdict(lambda: defaultdict(list))
     for _, row in sorted(parse_json_lines(labels), key=lambda pair: pair[1]["position"]):
         photos[str(row["image_id"])][row["system"]].append(row)
     labelled = validation.select([row for row, image_id in enumerate(validation["image_id"]) if image_id in photos])
-    tokens, logits, marks = region_features(labelled, ENCODER), [], []
+    tokens, parts, rows = region_features(labelled, ENCODER), [], []
     for position, row in enumerate(tokens.rows):
         paragraphs = photos[labelled["image_id"][row]].values()
         texts = [claim for sentences in paragraphs for claim in claims([sentence["text"] for sentence in sentences])]
-        logits.append(judge.logits(tokens.batch([position])["region_features"][0], texts))
-        marks += [sentence["label"] for sentences in paragraphs for sentence in sentences]
-    settled = torch.tensor([mark != "U" for mark in marks])
-    return torch.cat(logits).cpu()[settled], torch.tensor([mark != "F" for mark in marks])[settled]
+        parts.append(evidence(judge.logits(tokens.batch([position])["region_features"][0], texts), texts))
+        rows += [sentence for sentences in paragraphs for sentence in sentences]
+    flags = torch.tensor([(row["label"] != "U", row["label"] != "F", row["system"] != "reference") for row in rows])
+    settled, is_true, by_model = flags.unbind(1)
+    return torch.cat(parts)[settled], is_true[settled], by_model[settled]
 
 
 def main() -> None:
@@ -56,9 +57,13 @@ def main() -> None:
     train = dataset["train"].select(DatasetPhotos(dataset["train"]).rows[: arguments.photos])
     judge = Judge(device="cuda" if torch.cuda.is_available() else "cpu", tuned=False)
     tuning = tune(judge, region_features(train, ENCODER), [references[0] for references in train["references"]])
-    logits, is_true = labelled_logits(judge, dataset["validation"], arguments.labels)
-    write_atomically(arguments.output, safetensors.torch.save(tuning | {"calibration": calibrate(logits, is_true)}))
-    print(f"AUC {area_under_curve(logits, is_true):.3f} on {len(logits):,} labelled sentences")
+    seen, is_true, by_model = labelled_evidence(judge, dataset["validation"], arguments.labels)
+    calibration = calibrate(seen[by_model], is_true[by_model])  # people's sentences stay true as they get longer
+    write_atomically(arguments.output, safetensors.torch.save(tuning | {"calibration": calibration}))
+    for name, rows in {"all": torch.ones_like(by_model), "models'": by_model}.items():
+        print(
+            f"AUC {area_under_curve(seen[rows] @ calibration, is_true[rows]):.3f} on {name} {int(rows.sum()):,} sentences"
+        )
 
 
 if __name__ == "__main__":

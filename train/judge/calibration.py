@@ -10,16 +10,16 @@ def area_under_curve(scores: Tensor, is_true: Tensor) -> float:
     return float((scores[is_true, None] - scores[~is_true]).sign().mean() + 1) / 2
 
 
-def calibrate(logits: Tensor, is_true: Tensor) -> Tensor:
-    """The slope and offset that turn `logits` into those of the chance of being true."""
-    line = torch.zeros(2, requires_grad=True)
-    optimizer = torch.optim.LBFGS([line], max_iter=100, line_search_fn="strong_wolfe")
+def calibrate(evidence: Tensor, is_true: Tensor) -> Tensor:
+    """The weights that turn `evidence` (sentences, kinds) into the logit of being true."""
+    weights = torch.zeros(evidence.shape[1], requires_grad=True)
+    optimizer = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
 
     def error() -> Tensor:
         optimizer.zero_grad()
-        loss = functional.binary_cross_entropy_with_logits(line[0] * logits + line[1], is_true.float())
+        loss = functional.binary_cross_entropy_with_logits(evidence @ weights, is_true.float())
         loss.backward()
         return loss
 
     optimizer.step(error)
-    return line.detach()
+    return weights.detach()

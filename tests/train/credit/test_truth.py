@@ -1,9 +1,10 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
-from dhpv.train.credit.truth import Truth
+from dhpv.train.credit.truth import Truth, sentence_rewards
 
 CHANCES = {
     "A red bus stands on a street.": 0.9,
@@ -28,6 +29,13 @@ def test_a_sentence_earns_for_being_true_and_new_and_pays_for_being_false(tiny_p
 
     opening = 0.9 - 0.1 * 2  # four new words
     assert [row.sum() for row in rewards] == pytest.approx(
-        [opening + 0.5 / 3 - 0.5 * 2, opening + 0 - 0.8 / 3 - 0.2 * 2, -2]
+        [opening + 0.5 * 0.8 - 0.5 * 2, opening + 0.3 - 0.8 * 0.5 - 0.2 * 2, -2]
     )
     assert len(asked) == len(set(asked)) == 5
+
+
+def test_joining_two_true_sentences_does_not_pay():
+    apart = ["A red bus is parked on a wet street.", "There are tall trees behind the bus."]
+    joined = ["A red bus is parked on a wet street and there are tall trees behind the bus."]
+    assert sentence_rewards(apart, np.ones(2), 1).tolist() == pytest.approx([1, 0.8])
+    assert sentence_rewards(joined, np.ones(1), 1).tolist() == pytest.approx([1 - 7 * 0.04])

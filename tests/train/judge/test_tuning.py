@@ -27,7 +27,9 @@ def test_calibration_finds_the_line_behind_the_labels():
     torch.manual_seed(0)
     logits = 3 * torch.randn(20_000)
     is_true = torch.rand(20_000) < (0.4 * logits - 0.5).sigmoid()
-    assert calibrate(logits, is_true).tolist() == pytest.approx([0.4, -0.5], abs=0.04)
+    assert calibrate(torch.stack([logits, torch.ones(20_000)], 1), is_true).tolist() == pytest.approx(
+        [0.4, -0.5], abs=0.04
+    )
 
 
 def test_tuning_separates_own_sentences_and_its_file_gives_the_same_judge(tiny_bases, monkeypatch):
@@ -44,7 +46,7 @@ def test_tuning_separates_own_sentences_and_its_file_gives_the_same_judge(tiny_b
     claims = ["The wall is red.", "The wall is pink.", "The wall is blue."]
     before = loaded.logits(images[0, 0], claims)
     saved = tuning.tune(trained, Tokens(batch=lambda rows: {"region_features": images[rows[0]]}), claims[:1] * 40)
-    loaded._tune(saved | {"calibration": torch.tensor([1.0, 0])})
+    loaded._tune(saved | {"calibration": torch.tensor([1.0, 0, 0])})
     after = loaded.logits(images[0, 0], claims)
     torch.testing.assert_close(after, trained.logits(images[0, 0], claims).detach(), atol=0.02, rtol=0)
     assert after[0] - after[1:].mean() > before[0] - before[1:].mean() + 0.5
