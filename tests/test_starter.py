@@ -9,21 +9,19 @@ from skimage import data
 from transformers import AutoModel, AutoProcessor, pipeline
 
 import dhpv
+from dhpv.scoring.judge import Judge
 from dhpv.train.hub.publishing import read_checkpoint
 from dhpv.train.starter import save_starter
 
 STARTER = Path(dhpv.STARTER)
 
 
-@pytest.fixture(scope="module")
-def starter():
-    return AutoModel.from_pretrained(STARTER), AutoProcessor.from_pretrained(STARTER)
-
-
-def test_it_is_stored_small_and_loads_as_float32(starter):
-    assert {tensor.dtype for tensor in load_file(STARTER / "model.safetensors").values()} == {torch.float16}
-    assert {tensor.dtype for tensor in starter[0].state_dict().values()} == {torch.float32}
-    assert sum(path.stat().st_size for path in STARTER.iterdir()) < 45e6
+@pytest.mark.parametrize("folder", [STARTER, Path(dhpv.SMALL)], ids=["starter", "small"])
+def test_each_is_stored_small_and_loads_as_float32(folder):
+    stored = {tensor.dtype for tensor in load_file(folder / "model.safetensors").values() if tensor.is_floating_point()}
+    assert stored == {torch.float16}
+    assert {weight.dtype for weight in AutoModel.from_pretrained(folder).parameters()} == {torch.float32}
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 45e6
 
 
 def code_in(folder):
@@ -63,8 +61,22 @@ def test_a_shipped_checkpoint_is_replaced_only_by_a_whole_one(tiny_checkpoint, t
     assert AutoModel.from_pretrained(shipped).dtype == torch.float32
 
 
-def test_it_sees_a_cat_and_prefers_a_cats_paragraph(starter):
-    model, processor = starter
+def test_the_starter_and_the_judge_see_a_cat_and_doubt_a_bus():
+    model, processor = AutoModel.from_pretrained(STARTER), AutoProcessor.from_pretrained(STARTER)
+    inputs = processor(Image.fromarray(data.chelsea()))
+    output = model.generate(**inputs, return_dict_in_generate=True)
+    assert "cat" in processor.decode(output.sequences[0]).split(".")[0]
+    assert (output.confidences[0, 1:] >= model.generation_config.min_confidence).all()
+
+    claims, features = ["A cat has green eyes.", "A bus is on the street."], inputs["region_features"]
+    values = model.estimate_values(features.expand(2, -1, -1), input_ids=processor(text=claims)["input_ids"])
+    assert values.confidences[0, 0] > values.confidences[1, 0]
+    cat, bus = Judge()(features[0], claims)
+    assert cat > 0.6 and bus < 0.2
+
+
+def test_the_small_checkpoint_sees_a_cat_and_prefers_a_cats_paragraph():
+    model, processor = AutoModel.from_pretrained(dhpv.SMALL), AutoProcessor.from_pretrained(dhpv.SMALL)
     cat = Image.fromarray(data.chelsea())
     assert "cat" in processor.decode(model.generate(**processor(cat))[0]).split()[:5]
     values = model.estimate_values(**processor([cat, cat], ["A cat has green eyes.", "A bus is on the street."]))

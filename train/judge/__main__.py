@@ -61,9 +61,8 @@ def main() -> None:
     calibration = calibrate(seen[by_model], is_true[by_model])  # people's sentences stay true as they get longer
     write_atomically(arguments.output, safetensors.torch.save(tuning | {"calibration": calibration}))
     for name, rows in {"all": torch.ones_like(by_model), "models'": by_model}.items():
-        print(
-            f"AUC {area_under_curve(seen[rows] @ calibration, is_true[rows]):.3f} on {name} {int(rows.sum()):,} sentences"
-        )
+        area = area_under_curve(seen[rows] @ calibration, is_true[rows])
+        print(f"AUC {area:.3f} on {name} {int(rows.sum()):,} sentences")
 
 
 if __name__ == "__main__":
