@@ -42,6 +42,7 @@ class Plan(NamedTuple):
     topics: Tensor  # T_i: (sentences, hidden_size)
     stop_logits: Tensor  # logit of μ_i: (sentences,)
     attention: Tensor  # softmax(a_i): (sentences, regions)
+    hidden: Tensor  # hM_i: (sentences, hidden_size)
 
 
 class ManagerState(NamedTuple):
@@ -118,4 +119,4 @@ class Manager(nn.Module):
 
         hidden = advance(self.manager_lstm, self.manager_gates(self.dropout(torch.cat([attended, focus], dim=1))))
         topics = self.topic(hidden) if self.sets_topics else torch.zeros_like(hidden)
-        return Plan(topics, self.stop(hidden)[:, 0], attention)
+        return Plan(topics, self.stop(hidden)[:, 0], attention, hidden)

@@ -129,7 +129,7 @@ value_networks:                # Eq. 7-10
   target: judge                # the judge's view of the model's own sentences, or "retrieval" as in the paper
   photos: 576                  # for the judge: the most training photos that the model writes about
   sentences: 9                 # for the judge: write exactly this many, and train the stop head on them; or null
-  min_confidence: 0.5          # for the judge: saved as the checkpoint's default
+  min_confidence: 0.65         # for the judge: saved as the checkpoint's default
 
 values:                        # Eq. 20 and 21
   epochs: 0.25

@@ -52,6 +52,24 @@ def stop_loss(stop_logits: Tensor, rewards: Tensor, present: Tensor) -> Tensor:
     return (following.abs() * errors).sum(1).mean()
 
 
+@torch.enable_grad()
+def best_stop_head(states: Tensor, rewards: Tensor, ridge: float = 0.02) -> tuple[Tensor, Tensor]:
+    """The weight and bias with the least `stop_loss` for `states` (paragraphs, sentences, size) and their `rewards`."""
+    mean, scale = states.mean((0, 1)), states.std((0, 1)).clamp(min=1e-4)
+    inputs, present = (states - mean) / scale, torch.ones_like(rewards, dtype=torch.bool)
+    weight, bias = torch.zeros_like(mean, requires_grad=True), torch.zeros(1, requires_grad=True)
+    optimizer = torch.optim.LBFGS([weight, bias], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        total = stop_loss(inputs @ weight + bias, rewards, present) + ridge * weight.square().sum()
+        total.backward()
+        return total
+
+    optimizer.step(loss)
+    return (weight / scale).detach(), (bias - weight @ (mean / scale)).detach()
+
+
 def policy_gradient_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
     """Eq. 18-21, which differ only in what they credit a word with, and in which half they train."""
     return -torch.sum(advantages * log_probs)

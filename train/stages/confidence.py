@@ -15,7 +15,7 @@ from dhpv.generation_options import GenerationOptions
 from dhpv.paragraph_search import ParagraphWriter
 from dhpv.processing.sources.atomic import write_atomically
 from dhpv.token_layout import PAD, sentence_mask, spread, to_grid
-from dhpv.train.credit.rewards import stop_loss
+from dhpv.train.credit.rewards import best_stop_head
 from dhpv.train.data.examples import Batch, Examples
 from dhpv.train.recipe import ValueNetworkSettings
 from dhpv.value_networks import Reading
@@ -24,6 +24,8 @@ from dhpv.word_rules import WordRules
 from .stage import SupervisedStage
 
 PHOTOS_PER_FILE = 48
+# `min_confidence` drops about this share of false sentences, so going on risks less than the rewards say.
+CAUGHT_SHARE = 0.5
 
 
 class Lesson(NamedTuple):
@@ -34,6 +36,10 @@ class Lesson(NamedTuple):
     cues: Tensor  # (tokens, size), float16
     chances: Tensor  # (sentences,)
     rewards: Tensor  # (sentences,)
+
+
+def _parts(examples: Examples) -> list[np.ndarray]:
+    return np.split(examples.with_photo, range(PHOTOS_PER_FILE, len(examples.with_photo), PHOTOS_PER_FILE))
 
 
 class Confidence(SupervisedStage):
@@ -52,46 +58,53 @@ class Confidence(SupervisedStage):
         return self.bench.train.of_photos(self.settings.photos)
 
     def networks(self, step: int | None = None) -> list[nn.Module]:
-        return [self.model.require("value_network"), *[self.model.manager.stop] * bool(self.settings.sentences)]
+        return [self.model.require("value_network")]
 
     def prepare(self, scratch: Path) -> None:
         self.lessons = self._lessons(self.examples, scratch)
         self.held_out = self._lessons(self.bench.validation.of_photos(), scratch)
+        if (self.settings.sentences or 0) > 1:
+            self._fit_stop_head()
 
     def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        figures = self._losses(batch, self.lessons)
-        return figures["word_loss"] + figures["sentence_loss"] + figures["stop_loss"], figures
+        word_loss, sentence_loss = self._losses([self.lessons[row] for row in batch.rows.tolist()])
+        return word_loss + sentence_loss, {"word_loss": word_loss, "sentence_loss": sentence_loss}
 
     def validate(self) -> dict[str, Any]:
-        def losses(batch: Batch) -> list[float]:
-            return [float(self._losses(batch, self.held_out)["sentence_loss"])] * len(batch.rows)
+        return {"loss": float(self._losses(list(self.held_out.values()))[1])}
 
-        return {"loss": float(np.mean(self.bench.for_each_validation_photo(losses, bare=True)))}
-
-    def _losses(self, batch: Batch, lessons: dict[int, Lesson]) -> dict[str, Tensor]:
-        model, device = self.model, self.model.device
-        ids, means, cues, *by_sentence = map(list, zip(*(lessons[row] for row in batch.rows.tolist()), strict=True))
+    def _losses(self, lessons: list[Lesson]) -> tuple[Tensor, Tensor]:
+        """Of the word values and of the sentence values."""
+        device, errors = self.model.device, functional.binary_cross_entropy_with_logits
+        ids, means, cues, chances, _ = map(list, zip(*lessons, strict=True))
         grid = to_grid(pad_sequence(ids, True, PAD)).to(device)
         present, is_word = sentence_mask(grid), grid != PAD
-        chances, rewards = (spread(torch.cat(field).to(device), present) for field in by_sentence)
+        targets = spread(torch.cat(chances).to(device), present)
         reading = Reading(grid, torch.stack(means).to(device), torch.cat(cues).to(device))
-        word_logits, sentence_logits = model.require("value_network").outputs(reading)
+        by_word, by_sentence = self.model.require("value_network").outputs(reading)
+        word_loss = errors(by_word[is_word], targets[..., None].expand_as(grid)[is_word])
+        return word_loss, errors(by_sentence[present], targets[present])
 
-        model.manager.eval()  # of which only the stop head learns
-        model.standardizer.eval()
-        plan, _ = model.plan(model.see(batch.region_features, batch.region_mask), grid)
-        errors = functional.binary_cross_entropy_with_logits
-        return {
-            "word_loss": errors(word_logits[is_word], chances[..., None].expand_as(grid)[is_word]),
-            "sentence_loss": errors(sentence_logits[present], chances[present]),
-            "stop_loss": stop_loss(spread(plan.stop_logits.float(), present), rewards, present),
-        }
+    @torch.no_grad()
+    def _fit_stop_head(self) -> None:
+        """To its optimum: the Manager's states for late sentences differ too little for small steps to find it."""
+        model, examples, states, stakes = self.model.eval(), self.examples, [], []
+        saved = CAUGHT_SHARE * self.bench.recipe.rewards.false_cost * bool(self.settings.min_confidence)
+        for part in _parts(examples):
+            batch = examples.batch(part).to(model.device)
+            lessons = [self.lessons[row] for row in batch.rows.tolist()]
+            grid = to_grid(pad_sequence([lesson.ids for lesson in lessons], True, PAD)).to(model.device)
+            hidden = model.plan(model.see(batch.region_features, batch.region_mask), grid)[0].hidden
+            states.append(hidden.view(len(lessons), self.settings.sentences or 0, -1).cpu())
+            stakes += [lesson.rewards + saved * (1 - lesson.chances) for lesson in lessons]
+        weight, bias = best_stop_head(torch.cat(states), torch.stack(stakes))
+        model.manager.stop.weight.copy_(weight)
+        model.manager.stop.bias.copy_(bias)
 
     def _lessons(self, examples: Examples, scratch: Path) -> dict[int, Lesson]:
         """By row. They are kept in files, so that an interrupted run does not write and judge them again."""
         processes, name = self.bench.processes, examples.split.name
-        parts = np.split(examples.with_photo, range(PHOTOS_PER_FILE, len(examples.with_photo), PHOTOS_PER_FILE))
-        files = [(scratch / f"{name}-{index}.safetensors", part) for index, part in enumerate(parts)]
+        files = [(scratch / f"{name}-{index}.safetensors", part) for index, part in enumerate(_parts(examples))]
         own, hidden = files[processes.rank :: processes.count], None if processes.is_main else True
         for path, part in tqdm(own, f"Judging paragraphs about {name} photos", unit="batch", disable=hidden):
             if not path.exists():

@@ -4,6 +4,7 @@ import torch
 from dhpv.token_layout import to_grid
 from dhpv.train.credit.rewards import (
     above_the_others,
+    best_stop_head,
     policy_gradient_loss,
     rewards_to_go,
     sentence_rewards,
@@ -54,3 +55,9 @@ def test_the_stop_head_settles_where_the_next_sentence_stops_paying_on_average()
     loss = stop_loss(logits.expand(2, -1), rewards, present)
     assert torch.autograd.grad(loss, logits)[0].tolist() == pytest.approx([0] * 4, abs=1e-4)
     assert stop_loss(torch.zeros(2, 4), rewards, present).item() == pytest.approx(13 / 2 * 0.693147)
+
+
+def test_the_best_stop_head_tells_apart_states_that_barely_differ():
+    places = torch.arange(6.0).expand(50, -1)
+    weight, bias = best_stop_head((5 + places / 1000)[..., None], 3.5 - places)
+    assert ((5 + places[0] / 1000) * weight + bias > 0).tolist() == [False] * 3 + [True] * 3
