@@ -8,6 +8,7 @@ import yaml
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from dhpv import layers
+from dhpv.base_decoder import load_base
 
 ANY_DEVICE = {"MPS", "CompositeImplicitAutograd", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional"}
 
@@ -50,6 +51,7 @@ def test_operators_are_named_as_in_the_table(lacking):
 @pytest.mark.parametrize("worker", ["lstm", "pretrained"])
 def test_generation_uses_only_what_mps_has(worker, lacking, tiny_model, tiny_pretrained, monkeypatch):
     monkeypatch.setattr(layers, "make_product", layers.plain_product)  # the packed one is for CPU tensors only
+    load_base.cache_clear()  # a base in memory keeps its packed output layer
     judges = {"has_value_network": True, "has_confidence": True}
     model = tiny_model(**judges) if worker == "lstm" else tiny_pretrained(**judges)[0]
     photos, openings = torch.randn(2, 4, model.config.region_size), torch.tensor([[7, 3, 8], [0, 0, 0]])
