@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
@@ -11,6 +12,13 @@ from .text import FULL_STOP, REPLACEMENTS, TOKEN_PATTERN, UNKNOWN, is_word, join
 PAD, BOS = "<pad>", "<bos>"
 RESERVED_TOKENS = (PAD, BOS, UNKNOWN, FULL_STOP)
 PAD_ID, BOS_ID, UNKNOWN_ID, FULL_STOP_ID = range(len(RESERVED_TOKENS))
+
+
+def sentence_spans(ids: Sequence[int]) -> list[range]:
+    """Where each sentence lies in a paragraph's ids. The last may have been cut short."""
+    length = sum(index != PAD_ID for index in ids)
+    ends = [end for end, index in enumerate(ids, 1) if index == FULL_STOP_ID or end == length]
+    return [range(start, end) for start, end in pairwise([0, *ends])]
 
 
 class WordVocabulary:

@@ -11,13 +11,13 @@ from PIL import Image
 from torch import Tensor
 from transformers.generation.streamers import BaseStreamer
 
-from dhpv.cli.describe.describer import Describer, sentence_spans
+from dhpv.cli.describe.describer import Describer
 from dhpv.cli.describe.paragraph import Paragraph, Sentence
 from dhpv.cli.describe.picture import fit
 from dhpv.generation_options import GenerationOptions
 from dhpv.processing.photos import read_photo
 from dhpv.processing.regions import Regions
-from dhpv.processing.text_vocabulary import FULL_STOP_ID
+from dhpv.processing.text_vocabulary import FULL_STOP_ID, sentence_spans
 
 PREVIEW_SIZE = (720, 720)
 

@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, Self
 
 import torch
@@ -11,7 +10,7 @@ import torch
 import dhpv
 from dhpv.processing.regions import Regions
 from dhpv.processing.regions_networks import load_pretrained, quiet_transformers, read_config
-from dhpv.processing.text_vocabulary import FULL_STOP_ID, PAD_ID, UNKNOWN_ID
+from dhpv.processing.text_vocabulary import UNKNOWN_ID, sentence_spans
 
 from .paragraph import Paragraph, Sentence, completing_tokens
 
@@ -65,13 +64,6 @@ class Describer:
                 )
             )
         return Paragraph(self.processor.decode(ids), sentences, boxes)
-
-
-def sentence_spans(ids: Sequence[int]) -> list[range]:
-    """Where each sentence lies in a paragraph's ids. The last may have been cut short."""
-    length = sum(index != PAD_ID for index in ids)
-    ends = [end for end, index in enumerate(ids, 1) if index == FULL_STOP_ID or end == length]
-    return [range(start, end) for start, end in pairwise([0, *ends])]
 
 
 def _device(name: str | None) -> torch.device:

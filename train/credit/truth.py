@@ -8,9 +8,10 @@ from torch import Tensor
 
 from dhpv.processing.feature_cache import CachedRegions
 from dhpv.processing.processing_dhpv import DHPVProcessor
+from dhpv.processing.text_vocabulary import sentence_spans
 from dhpv.scoring.claims import claims, new_words
 from dhpv.scoring.judge import Judge
-from dhpv.token_layout import FULL_STOP, PAD
+from dhpv.token_layout import PAD
 
 # What a true sentence earns with no new content word, with one ("There is a sky."), with two, and with more.
 NEWS_VALUES = np.array([-0.5, 0.3, 0.8, 1.0])
@@ -58,8 +59,7 @@ class Truth:
 
     def _sentences(self, ids: list[int]) -> list[str]:
         ids = [index for index in ids if index != PAD]
-        ends = [end for end, index in enumerate(ids, 1) if index == FULL_STOP or end == len(ids)]
-        return [self.processor.vocabulary.decode(ids[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+        return [self.processor.vocabulary.decode(ids[span.start : span.stop]) for span in sentence_spans(ids)]
 
     @torch.no_grad()
     def _judged(self, paragraphs: list[list[str]], rows: list[int]) -> list[np.ndarray]:
