@@ -83,7 +83,7 @@ def train(
     last_word: dict[str, Any] = {} if stages is None else {"stages": list(stages)}
     if weights:
         last_word["rewards.metric"] = {_name(reward): weight for reward, weight in weights.items()}
-    choice = resolve_recipe(recipe, [settings, last_word], start, bool(features), folder.defaults())
+    choice = resolve_recipe(recipe, [settings, last_word], start, bool(features), folder.record.defaults())
     if weights and stages is None:
         choice = choice.with_stage("rewards")
 

@@ -17,7 +17,8 @@ from tqdm import tqdm
 from .data.schedule import Schedule
 from .recipe import STAGES, StageSettings
 from .run.checkpoints import Checkpoints, TrainingState
-from .run.folder import Interrupted, RunFolder
+from .run.folder import RunFolder
+from .run.stopping import Interrupted
 from .stages.stage import Stage
 
 logger = logging.getLogger(__name__)

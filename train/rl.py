@@ -11,7 +11,7 @@ from dhpv.processing.sources.options import add_source_arguments, source_options
 from dhpv.train.api import train
 from dhpv.train.hub.publishing import Publisher, add_hub_arguments
 from dhpv.train.recipe import STAGES
-from dhpv.train.run.folder import Interrupted
+from dhpv.train.run.stopping import Interrupted
 
 INTERRUPTED_STATUS = 130
 

@@ -15,7 +15,8 @@ from dhpv import load_paragraphs
 from dhpv.train import train
 from dhpv.train.loop import Loop
 from dhpv.train.recipe import STAGES
-from dhpv.train.run.folder import Interrupted, RunFolder
+from dhpv.train.run.folder import RunFolder
+from dhpv.train.run.stopping import Interrupted
 
 
 @pytest.fixture(scope="module")

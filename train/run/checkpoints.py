@@ -13,7 +13,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from .folder import write_run_file
+from .writing import write_run_file
 
 logger = logging.getLogger(__name__)
 

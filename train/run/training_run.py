@@ -27,9 +27,10 @@ from dhpv.train.stages.values import RetrievalStage, ValueNetworks
 from dhpv.train.stages.workbench import Workbench
 
 from .curves import draw_curves
-from .folder import OUTCOME, RunFolder, write_run_file
+from .folder import OUTCOME, RunFolder
 from .models import ready_for
 from .processes import Processes
+from .writing import write_run_file
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ class TrainingRun:
         folder, processes = self.folder, self.processes
         with folder.locked() if processes.is_main else nullcontext():
             processes.wait()
-            stages = folder.plan(self.recipe)
+            stages = folder.record.plan(self.recipe)
             model, bench, fingerprints = self._prepare(stages)
 
             for name in stages:
@@ -73,7 +74,7 @@ class TrainingRun:
                     logger.info("%s is already finished", name)
                 else:
                     if processes.is_main:
-                        folder.begin(name, self.choice, fingerprints, self._launch())
+                        folder.record.begin(name, self.choice, fingerprints, self._launch())
                     processes.wait()
                     torch.manual_seed(seed_from(self.recipe.seed, STAGES.index(name)))
                     self._run_stage(stage_for(name, model.to(processes.device), bench))
@@ -91,7 +92,7 @@ class TrainingRun:
             return model.to(processes.device), bench.processor, outcome.get("scores", {}), not outcome.get("unchanged")
 
     def _prepare(self, stages: list[StageName]) -> tuple[DHPVModel, Workbench, dict[str, str | None]]:
-        inputs, recorded = self.inputs, self.folder.read_record().get("fingerprints")
+        inputs, recorded = self.inputs, self.folder.record.read().get("fingerprints")
         # The run remembers which photos could not be downloaded, so one that appears later does not change its data.
         unavailable = self.folder.path / ".unavailable.json"
         if not recorded and self.processes.is_main:
@@ -112,7 +113,7 @@ class TrainingRun:
         model, bench, fingerprints = prepare(inputs, self.recipe, stages, self.processes)
         if recorded:
             fingerprints |= {"init_from": recorded["init_from"]} if outlived else {}
-            self.folder.check_unchanged(recorded, fingerprints)
+            self.folder.record.check_unchanged(recorded, fingerprints)
         return model, bench, fingerprints
 
     def _launch(self) -> dict[str, Any]:
@@ -127,7 +128,7 @@ class TrainingRun:
 
     def _run_stage(self, stage: Stage) -> None:
         folder, accelerator = self.folder, self.processes.accelerator
-        earlier = folder.read_record()["begun"][:-1]
+        earlier = folder.record.read()["begun"][:-1]
         was_unchanged = folder.outcome(earlier[-1]).get("unchanged") if earlier else self.inputs.init_from is not None
 
         def outcome(scores: dict[str, Any]) -> dict[str, Any]:
@@ -168,7 +169,7 @@ class TrainingRun:
         if outcome:
             write_model_card(
                 path,
-                recipe=self.recipe.model_dump() | {"stages": self.folder.read_record()["begun"]},
+                recipe=self.recipe.model_dump() | {"stages": self.folder.record.read()["begun"]},
                 data_name=self.inputs.name,
                 data_counts={"train": len(bench.train.every_photo), "validation": len(bench.validation.every_photo)},
                 scores=outcome["scores"],

@@ -1,0 +1,5 @@
+"""How a run stops before its end."""
+
+
+class Interrupted(Exception):
+    """The run has saved its state and stopped, as a signal asked."""
