@@ -19,7 +19,8 @@ from dhpv.processing.sources.paragraphs import load_paragraphs, pick_split
 from dhpv.scoring.judge import judge_revision
 from dhpv.train.credit.metric import UserMetric, load_user_metrics
 from dhpv.train.recipe import Recipe, StageName
-from dhpv.train.run.models import STALING, new_model, with_vocabulary
+from dhpv.train.run.models import new_model, with_vocabulary
+from dhpv.train.run.networks import check_order
 from dhpv.train.run.processes import Processes
 from dhpv.train.stages.workbench import Workbench
 
@@ -49,8 +50,8 @@ def prepare(
 ) -> tuple[DHPVModel, Workbench, dict[str, str | None]]:
     """The first model, the workbench, and the fingerprints of the data and the checkpoint that they came from."""
     user_metrics = load_user_metrics(recipe.rewards.metric if "rewards" in stages else {}, inputs.rewards)
-    model, processor = load_checkpoint(inputs.init_from, inputs.features) if inputs.init_from else (None, None)
-    _check_order(stages, recipe, model)
+    model, processor = _load_checkpoint(inputs.init_from, inputs.features) if inputs.init_from else (None, None)
+    check_order(stages, recipe, model)
     if processor is None and recipe.model.worker_model:
         processor = DHPVProcessor.from_worker_model(recipe.model.worker_model, recipe.model.worker_revision)
     source: RegionEncoder | list[str] = inputs.features or (
@@ -99,29 +100,13 @@ def prepare(
     return model, Workbench(recipe, processor, examples, held_out, processes, user_metrics), fingerprints
 
 
-def load_checkpoint(name: str, features: list[str]) -> tuple[DHPVModel, DHPVProcessor]:
+def _load_checkpoint(name: str, features: list[str]) -> tuple[DHPVModel, DHPVProcessor]:
     model = DHPVModel.from_pretrained(name, dtype=torch.float32, use_safetensors=True)
     processor = DHPVProcessor.from_pretrained(name)
     if (processor.region_settings is None) != bool(features):
         trained_on = "photos: leave out --features" if features else "imported features: pass --features"
         raise ValueError(f"{name} was trained on {trained_on}")
     return model, processor
-
-
-def _check_order(stages: list[StageName], recipe: Recipe, model: DHPVModel | None) -> None:
-    if model is None and "pretrain" not in stages:
-        raise ValueError(f"{stages[0]} needs a trained policy: add pretrain to --stages, or pass --init_from")
-    config = model.config if model else None
-    has = {
-        "retrieval": config and config.has_retrieval,
-        "value_networks": config and config.has_value_network and not (config.has_confidence and stages[0] in STALING),
-    }
-    needs = {"values": "value_networks"}
-    if recipe.value_networks.target == "retrieval":
-        needs["value_networks"] = "retrieval"
-    for stage, earlier in needs.items():
-        if stage in stages and earlier not in stages and not has[earlier]:
-            raise ValueError(f"{stage} needs the {earlier} stage before it, or a checkpoint that has been through it")
 
 
 def _load_split(

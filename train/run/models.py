@@ -7,19 +7,16 @@ import torch
 
 from dhpv.base_decoder import projection_shapes
 from dhpv.configuration_dhpv import DHPVConfig
-from dhpv.layers import Dropout
 from dhpv.modeling_dhpv import DHPVModel
 from dhpv.processing.processing_dhpv import DHPVProcessor
 from dhpv.processing.regions_tokens import read_token_config
 from dhpv.processing.text_subwords import SubwordVocabulary
 from dhpv.scoring.chat import Chat
 from dhpv.train.data.examples import Examples
-from dhpv.train.recipe import ModelSettings, Recipe, StageName
+from dhpv.train.recipe import ModelSettings
 from dhpv.worker_lstm import LSTMWorker
 
 PHOTOS_FOR_STATISTICS = 256
-# These stages move the Worker's states so far that networks which read them would be wrong afterwards.
-STALING = ("pretrain", "rewards")
 
 
 def _processor_fields(processor: DHPVProcessor) -> dict[str, Any]:
@@ -70,37 +67,6 @@ def untrained_model(settings: ModelSettings, processor: DHPVProcessor, region_si
     model = DHPVModel(DHPVConfig(**fields))
     for kind, tokens in model.worker.named_buffers(recurse=False):
         tokens.copy_(torch.tensor(getattr(vocabulary, kind)))
-    return model
-
-
-def ready_for(stage: StageName, model: DHPVModel, recipe: Recipe) -> DHPVModel:
-    """The model with the networks, dropout rates and generation config that it has from this stage on."""
-    config, settings, changes = model.config, getattr(recipe, stage), dict[str, Any]()
-    if stage == "pretrain":
-        config.update({key: getattr(settings, key) for key in ("stop_loss_weight", "dropout", "region_dropout")})
-    if stage in STALING:
-        stale = [name for name in ("value_network", "retrieval") if getattr(getattr(model, name), "cues", None)]
-        changes = {f"has_{name}": False for name in stale} | (
-            {"has_confidence": False} if config.has_confidence else {}
-        )
-    elif stage == "retrieval" and not config.has_retrieval:
-        changes = {"has_retrieval": True}
-    elif stage == "value_networks":
-        has_confidence = settings.target == "judge"
-        if not config.has_value_network or config.has_confidence != has_confidence:
-            model.value_network = None
-            changes = {"has_value_network": True, "has_confidence": has_confidence}
-    if changes:
-        keeps_size = model.retrieval is not None or model.value_network is not None
-        model = rebuilt(model, **changes, value_size=config.value_size if keeps_size else recipe.value_size)
-
-    model.generation_config.min_confidence = recipe.value_networks.min_confidence  # type: ignore[attr-defined]
-    if not model.config.has_confidence:
-        del model.generation_config.min_confidence  # type: ignore[attr-defined]
-    for module in model.modules():
-        if isinstance(module, Dropout):
-            module.p = settings.dropout
-    model.standardizer.dropout.p = settings.region_dropout
     return model
 
 

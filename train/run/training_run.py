@@ -28,7 +28,7 @@ from dhpv.train.stages.workbench import Workbench
 
 from .curves import draw_curves
 from .folder import OUTCOME, RunFolder
-from .models import ready_for
+from .networks import ready_for
 from .processes import Processes
 from .writing import write_run_file
 
