@@ -133,8 +133,11 @@ def _load_split(
     regions = features(source)
     if not len(regions):
         raise ValueError(f"no row of the {name} split has a photo or imported features")
+    judged = None
+    if judge:
+        sees_the_same = isinstance(source, RegionEncoder) and source.settings == judge.settings
+        judged = regions if sees_the_same else features(judge)
     regions = replace(regions, rows=regions.rows[:max_photos], digests=regions.digests[:max_photos])
-    judged = features(judge) if judge else None
     if judged is not None and (unseen := set(regions.rows) - set(judged.rows)):
         raise ValueError(f"the judge needs photos, and image {dataset[min(unseen)]['image_id']} of {name} has none")
     photos = DatasetPhotos(dataset) if isinstance(source, RegionEncoder) else None
