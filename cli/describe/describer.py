@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 
 import dhpv
+from dhpv.cli.devices import usable_device
 from dhpv.processing.regions import Regions
 from dhpv.processing.regions_networks import load_pretrained, quiet_transformers, read_config
 from dhpv.processing.text_vocabulary import UNKNOWN_ID, sentence_spans
@@ -23,7 +24,7 @@ class Describer:
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> Self:
         """Load what the flags of `add_model_arguments` name."""
-        name, device = dhpv.checkpoint_path(arguments.model or "starter"), _device(arguments.device)
+        name, device = dhpv.checkpoint_path(arguments.model or "starter"), usable_device(arguments.device)
         saved = read_config(name, arguments.revision)
         if saved.get("model_type") != dhpv.DHPVConfig.model_type:
             raise ValueError(f"{name}: not a DHPV checkpoint, but one of the type {saved.get('model_type')!r}")
@@ -64,10 +65,3 @@ class Describer:
                 )
             )
         return Paragraph(self.processor.decode(ids), sentences, boxes)
-
-
-def _device(name: str | None) -> torch.device:
-    try:
-        return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise ValueError(f"the device {name!r} cannot be used: {str(error).splitlines()[0]}") from error

@@ -54,7 +54,8 @@ def subjects_of_paths(paths: list[str]) -> tuple[list[Subject], list[PhotoError]
 
 
 def subjects_of_split(source: str, split: str, needs_photos: bool, options: dict[str, Any]) -> list[Subject]:
-    from dhpv.processing.sources.paragraphs import pick_split, read_paragraphs
+    from dhpv.processing.sources.paragraphs import read_paragraphs
+    from dhpv.processing.sources.splits import pick_split
 
     downloads = [split] if needs_photos else False
     records = pick_split(read_paragraphs(source, needs_text=False, download_photos=downloads, **options), split)

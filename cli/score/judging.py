@@ -2,7 +2,7 @@
 
 from tqdm import tqdm
 
-from dhpv.cli.describe.describer import _device
+from dhpv.cli.devices import usable_device
 from dhpv.processing.feature_cache import encode_through_cache
 from dhpv.processing.photos import PhotoError, read_ahead, read_photo
 from dhpv.processing.regions import TOKENS, RegionEncoder
@@ -23,7 +23,7 @@ class PhotoJudge:
         self.encoder = RegionEncoder(name, judge_revision(name), TOKENS)
         read_token_config(name, self.encoder.settings["revision"])  # refuses a model of another kind
         with quiet_transformers():
-            self.judge = Judge(name, _device(device))
+            self.judge = Judge(name, usable_device(device))
 
     def score(self, photos: list[str], texts: list[list[str]]) -> ImageScores:
         """A row for each of the `texts` about each photo. Each is judged alone, since company changes the rounding."""

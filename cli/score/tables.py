@@ -4,19 +4,8 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-_SCORES = {
-    "cider": "CIDEr-D",
-    **{f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)},
-    "rouge_l": "ROUGE-L",
-    "meteor": "METEOR",
-    "chair_s": "CHAIR-s",
-    "chair_i": "CHAIR-i",
-    "object_recall": "object recall",
-    "grounding": "grounding",
-    "colour_changes": "colour changes",
-    "person_changes": "person changes",
-    "reintroductions": "reintroductions",
-}
+from dhpv.scoring.titles import SCORE_TITLES
+
 _STATISTICS = {
     "mean_length": ("mean length", "{:.1f} words"),
     "repeated_trigrams": ("repeated trigrams", "{:.1%}"),
@@ -30,8 +19,8 @@ def format_report(report: dict[str, Any]) -> str:
     """From the object that `--json` prints."""
     against = [report["against"]] if "against" in report else []
     systems = [*report.get("runs", [report]), *against]
-    keys = [key for key in _SCORES if key in report]
-    columns = [["", *(_SCORES[key] for key in keys), *(name for name, _ in _STATISTICS.values())]]
+    keys = [key for key in SCORE_TITLES if key in report]
+    columns = [["", *(SCORE_TITLES[key] for key in keys), *(name for name, _ in _STATISTICS.values())]]
     columns += [_column(run["results"], run | {"intervals": {}}, keys) for run in report.get("runs", [])]
     columns.append(_column(report["results"], report, keys))
     if "spread" in report:
@@ -46,7 +35,7 @@ def format_report(report: dict[str, Any]) -> str:
     for system in systems:
         if images := system.get("per_image"):
             rows = [[image_id, *(f"{100 * scores[key]:.2f}" for key in keys)] for image_id, scores in images.items()]
-            parts.append(system["results"] + "\n" + _aligned([["image", *(_SCORES[key] for key in keys)], *rows]))
+            parts.append(system["results"] + "\n" + _aligned([["image", *(SCORE_TITLES[key] for key in keys)], *rows]))
     return "\n\n".join(parts)
 
 

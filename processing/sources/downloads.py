@@ -9,7 +9,6 @@ import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +19,7 @@ from .file_contents import read_json
 from .json_formats import STANFORD_SPLITS
 from .local_copies import cache_folder, writing_to_cache
 from .records import Record
+from .retry_after import seconds_to_wait
 
 logger = logging.getLogger(__name__)
 
@@ -139,7 +139,7 @@ class _Downloader:
             except httpx.HTTPError as error:
                 answer = getattr(error, "response", None)
                 cause = f"the server answered {answer.status_code}" if answer else type(error).__name__
-                wait = _seconds_to_wait(answer.headers.get("Retry-After", "")) if answer else None
+                wait = seconds_to_wait(answer.headers.get("Retry-After", "")) if answer else None
                 if wait is None:
                     failures += 1
                     wait = failures
@@ -157,14 +157,6 @@ class _Downloader:
         while (wait := self._not_before - time.monotonic()) > 0 and not self.stopped.is_set():
             self.stopped.wait(wait)
         return not self.stopped.is_set()
-
-
-def _seconds_to_wait(retry_after: str) -> float | None:
-    """The header holds seconds or a date."""
-    if retry_after.strip().isdecimal():
-        return float(retry_after)
-    date = parsedate_tz(retry_after)
-    return max(mktime_tz(date) - time.time(), 0) if date else None
 
 
 def _save(url: str, response: Any, path: Path) -> None:

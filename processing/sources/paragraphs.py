@@ -11,14 +11,13 @@ from .ids import give_ids, one_record_a_photo
 from .layouts import read_source
 from .options import SourceOptions
 from .records import Record
-from .splits import SPLITS, assign_splits, pick_split, report_guesses, split_named
+from .splits import SPLITS, assign_splits, report_guesses, split_named
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
 
     Source: TypeAlias = str | os.PathLike[str] | Dataset | DatasetDict
 
-__all__ = ["load_paragraphs", "pick_split", "read_paragraphs"]
 
 logger = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dhpv.token_layout import FULL_STOP, align_left, keep, sentence_mask, spread
+from dhpv.train.fitting import minimize
 
 
 def gains(values: Tensor, mask: Tensor) -> Tensor:
@@ -57,16 +58,10 @@ def best_stop_head(states: Tensor, rewards: Tensor, ridge: float = 0.02) -> tupl
     """The weight and bias with the least `stop_loss` for `states` (paragraphs, sentences, size) and their `rewards`."""
     mean, scale = states.mean((0, 1)), states.std((0, 1)).clamp(min=1e-4)
     inputs, present = (states - mean) / scale, torch.ones_like(rewards, dtype=torch.bool)
-    weight, bias = torch.zeros_like(mean, requires_grad=True), torch.zeros(1, requires_grad=True)
-    optimizer = torch.optim.LBFGS([weight, bias], max_iter=100, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        total = stop_loss(inputs @ weight + bias, rewards, present) + ridge * weight.square().sum()
-        total.backward()
-        return total
-
-    optimizer.step(loss)
+    weight, bias = torch.zeros_like(mean, requires_grad=True), mean.new_zeros(1, requires_grad=True)
+    minimize(
+        lambda: stop_loss(inputs @ weight + bias, rewards, present) + ridge * weight.square().sum(), [weight, bias]
+    )
     return (weight / scale).detach(), (bias - weight @ (mean / scale)).detach()
 
 

@@ -15,7 +15,8 @@ from dhpv.modeling_dhpv import DHPVModel
 from dhpv.processing.feature_cache import DatasetPhotos, region_features
 from dhpv.processing.processing_dhpv import DHPVProcessor
 from dhpv.processing.regions import TOKENS, RegionEncoder
-from dhpv.processing.sources.paragraphs import load_paragraphs, pick_split
+from dhpv.processing.sources.paragraphs import load_paragraphs
+from dhpv.processing.sources.splits import pick_split
 from dhpv.scoring.judge import judge_revision
 from dhpv.train.credit.metric import UserMetric, load_user_metrics
 from dhpv.train.recipe import Recipe, StageName

@@ -9,18 +9,13 @@ from typing import Any
 import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
+from dhpv.scoring.titles import SCORE_TITLES
+
 from .base_model import read_base_model
 from .locations import is_hub_id, public_name, without_locations
 
 CARD_NAME = "README.md"
 CHECKPOINT_PLACEHOLDER = "folder-or-hub-id"
-METRIC_NAMES = {
-    "cider": "CIDEr-D",
-    **{f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)},
-    "rouge_l": "ROUGE-L",
-    "meteor": "METEOR",
-    "grounding": "Grounding",
-}
 STANFORD_NAMES = ("stanford", "paragraphs_v1.json", "stanford_df_rectified.csv")
 
 
@@ -46,7 +41,7 @@ def write_model_card(
     base = read_base_model(init_from) if init_from else None
     hub_bases = [name for name in (config.get("worker_model"), init_from) if name and is_hub_id(name)]
     licence = (base and base.licence) or "apache-2.0"
-    shown_scores = {key: round(100 * float(scores[key]), 2) for key in METRIC_NAMES if key in scores}
+    shown_scores = {key: round(100 * float(scores[key]), 2) for key in SCORE_TITLES if key in scores}
     results = [
         EvalResult(
             task_type="image-to-text",
@@ -54,7 +49,7 @@ def write_model_card(
             dataset_name=data_name,
             dataset_split="validation",
             metric_type=key,
-            metric_name=f"{METRIC_NAMES[key]} x 100",
+            metric_name=f"{SCORE_TITLES[key]} x 100",
             metric_value=value,
         )
         for key, value in shown_scores.items()
@@ -81,7 +76,7 @@ def write_model_card(
         data_name=data_name,
         is_stanford=data_name.lower() in STANFORD_NAMES,
         data_counts=data_counts,
-        scores={METRIC_NAMES[key]: value for key, value in shown_scores.items()},
+        scores={SCORE_TITLES[key]: value for key, value in shown_scores.items()},
         recipe=yaml.safe_dump(without_locations(recipe), sort_keys=False, allow_unicode=True).strip(),
         as_text=_as_text,
     ).save(folder / CARD_NAME)

@@ -31,7 +31,7 @@ def labelled_evidence(judge: Judge, validation: Dataset, labels: Path) -> tuple[
     for _, row in sorted(parse_json_lines(labels), key=lambda pair: pair[1]["position"]):
         photos[str(row["image_id"])][row["system"]].append(row)
     labelled = validation.select([row for row, image_id in enumerate(validation["image_id"]) if image_id in photos])
-    tokens, parts, rows = region_features(labelled, ENCODER), [], []
+    tokens, parts, rows = region_features(labelled, ENCODER, device=judge.device), [], []
     for position, row in enumerate(tokens.rows):
         paragraphs = photos[labelled["image_id"][row]].values()
         texts = [claim for sentences in paragraphs for claim in claims([sentence["text"] for sentence in sentences])]
@@ -56,7 +56,8 @@ def main() -> None:
     dataset = load_paragraphs(arguments.data)
     train = dataset["train"].select(DatasetPhotos(dataset["train"]).rows[: arguments.photos])
     judge = Judge(device="cuda" if torch.cuda.is_available() else "cpu", tuned=False)
-    tuning = tune(judge, region_features(train, ENCODER), [references[0] for references in train["references"]])
+    tokens = region_features(train, ENCODER, device=judge.device)
+    tuning = tune(judge, tokens, [references[0] for references in train["references"]])
     seen, is_true, by_model = labelled_evidence(judge, dataset["validation"], arguments.labels)
     calibration = calibrate(seen[by_model], is_true[by_model])  # people's sentences stay true as they get longer
     write_atomically(arguments.output, safetensors.torch.save(tuning | {"calibration": calibration}))

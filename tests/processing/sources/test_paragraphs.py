@@ -15,7 +15,8 @@ from PIL import Image
 
 from dhpv.cli.main import main
 from dhpv.processing.sources import file_contents, local_copies
-from dhpv.processing.sources.paragraphs import load_paragraphs, pick_split, read_paragraphs
+from dhpv.processing.sources.paragraphs import load_paragraphs, read_paragraphs
+from dhpv.processing.sources.splits import pick_split
 
 ROWS = [
     ("007", "train", 'A dog, brown and wet, holds a "ball"; it is red.'),

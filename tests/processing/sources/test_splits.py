@@ -3,7 +3,8 @@ import random
 import pytest
 from PIL import Image, PngImagePlugin
 
-from dhpv.processing.sources.paragraphs import pick_split, read_paragraphs
+from dhpv.processing.sources.paragraphs import read_paragraphs
+from dhpv.processing.sources.splits import pick_split
 
 
 @pytest.fixture
