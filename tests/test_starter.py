@@ -10,7 +10,7 @@ from transformers import AutoModel, AutoProcessor, pipeline
 
 import dhpv
 from dhpv.scoring.judge import Judge
-from dhpv.train.hub.publishing import read_checkpoint
+from dhpv.train.hub.checkpoint_files import read_checkpoint
 from dhpv.train.starter import save_starter
 
 STARTER = Path(dhpv.STARTER)

@@ -8,7 +8,8 @@ from typing import Any
 
 from dhpv.cli.describe.subjects import subjects_of_paths
 from dhpv.processing.sources.downloads import download_photos
-from dhpv.processing.sources.ids import match_results, name_in_results
+from dhpv.processing.sources.ids import name_in_results
+from dhpv.processing.sources.matching import match_results
 from dhpv.processing.sources.options import SourceOptions, source_options
 from dhpv.processing.sources.paragraphs import read_paragraphs
 from dhpv.processing.sources.records import Record

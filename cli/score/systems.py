@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from dhpv.cli.describe import command as describe
 from dhpv.processing.photos import PhotoError
-from dhpv.processing.sources.ids import match_results
+from dhpv.processing.sources.matching import match_results
 from dhpv.processing.sources.records import Record
 
 from .results import Captions, read_results

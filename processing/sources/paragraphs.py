@@ -7,7 +7,8 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .downloads import download_photos
-from .ids import give_ids, one_record_a_photo
+from .ids import give_ids
+from .joining import one_record_a_photo
 from .layouts import read_source
 from .options import SourceOptions
 from .records import Record

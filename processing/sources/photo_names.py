@@ -30,6 +30,10 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$", "__MACOSX"))
 
 
+def visible_entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not is_hidden(path.name))
+
+
 def fold(name: str) -> str:
     """A name as Windows and macOS compare it."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -1,6 +1,5 @@
 """Uploading checkpoints to the Hugging Face Hub while training goes on."""
 
-import json
 import logging
 import shlex
 from argparse import ArgumentParser, Namespace
@@ -8,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import sleep
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError
@@ -16,8 +15,7 @@ from huggingface_hub.utils import httpx, validate_repo_id
 
 from dhpv.processing.sources.retry_after import seconds_to_wait
 
-from .checkpoint_code import standalone_code
-from .locations import is_location
+from .checkpoint_files import read_checkpoint
 from .model_card import CARD_NAME, name_repository
 
 logger = logging.getLogger(__name__)
@@ -26,8 +24,6 @@ Result = TypeVar("Result")
 
 MAIN = "main"
 MAX_WAITS, MAX_WAIT_SECONDS = 5, 900
-REQUIRED_FILES = ("config.json", "model.safetensors", "processor_config.json", "tokenizer.json")
-OPTIONAL_FILES = ("generation_config.json", "tokenizer_config.json", CARD_NAME)
 
 
 def add_hub_arguments(parser: ArgumentParser) -> None:
@@ -128,15 +124,15 @@ def _patiently(request: Callable[[], Result]) -> Result:
 
 
 def push_run(run: Path, repo_id: str, public: bool) -> bool:
-    """Upload each of `run_checkpoints`, and return whether all arrived."""
+    """Upload each of `_run_checkpoints`, and return whether all arrived."""
     read_checkpoint(run)  # a wrong folder must not leave an empty repository behind
     publisher = Publisher(repo_id, public=public)
-    for folder, revision in run_checkpoints(run):
+    for folder, revision in _run_checkpoints(run):
         publisher.publish(folder, revision)
     return publisher.finish()
 
 
-def run_checkpoints(run: Path) -> Iterator[tuple[Path, str]]:
+def _run_checkpoints(run: Path) -> Iterator[tuple[Path, str]]:
     """Each checkpoint of a run folder that is published, with its revision."""
     for folder in sorted(run.glob("stages/*/best")):
         yield folder, folder.parent.name
@@ -146,31 +142,6 @@ def run_checkpoints(run: Path) -> Iterator[tuple[Path, str]]:
 def _run_folder(folder: Path, revision: str) -> Path:
     is_stage = folder.parts[-3:] == ("stages", revision, "best")
     return folder.parents[2] if is_stage else folder
-
-
-def read_checkpoint(folder: Path) -> dict[str, bytes]:
-    """The model, the processor, the code that they name and the card. Nothing else in `folder` may be published."""
-    for name in REQUIRED_FILES:
-        if not (folder / name).is_file():
-            raise ValueError(f"{folder}: not a checkpoint, since it has no {name}")
-    config, processor = _read_json(folder / "config.json"), _read_json(folder / "processor_config.json")
-    for network in (*(processor.get("region_settings") or {}).values(), config.get("worker_model")):
-        if is_location(network):
-            raise ValueError(
-                f"{folder}: it needs the network in the local folder {network}, which nobody else can load;"
-                " train with a network that is on the Hub"
-            )
-
-    paths = {folder / name for name in (*REQUIRED_FILES, *OPTIONAL_FILES) if (folder / name).is_file()}
-    paths |= standalone_code(folder, config, processor)
-    return {path.name: path.read_bytes() for path in sorted(paths)}
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path}: not valid JSON: {error}") from error
 
 
 def _cause(error: BaseException) -> str:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dhpv.processing.sources.ids import match_results
+from dhpv.processing.sources.matching import match_results
 from dhpv.processing.sources.paragraphs import read_paragraphs
 from dhpv.processing.sources.records import Record
 
