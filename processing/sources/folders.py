@@ -54,9 +54,8 @@ def other_tables(path: Path) -> bool:
 
 def wrapped_folder(folder: Path) -> Path | None:
     """Archives often wrap their content in one folder."""
-    inside = list(
-        islice((path for path in visible_entries(folder) if not (path.is_file() and is_own_results(path))), 2)
-    )
+    content = (path for path in visible_entries(folder) if not (path.is_file() and is_own_results(path)))
+    inside = list(islice(content, 2))
     return inside[0] if len(inside) == 1 and inside[0].is_dir() and not split_named(inside[0].name) else None
 
 

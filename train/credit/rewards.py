@@ -59,9 +59,11 @@ def best_stop_head(states: Tensor, rewards: Tensor, ridge: float = 0.02) -> tupl
     mean, scale = states.mean((0, 1)), states.std((0, 1)).clamp(min=1e-4)
     inputs, present = (states - mean) / scale, torch.ones_like(rewards, dtype=torch.bool)
     weight, bias = torch.zeros_like(mean, requires_grad=True), mean.new_zeros(1, requires_grad=True)
-    minimize(
-        lambda: stop_loss(inputs @ weight + bias, rewards, present) + ridge * weight.square().sum(), [weight, bias]
-    )
+
+    def loss() -> Tensor:
+        return stop_loss(inputs @ weight + bias, rewards, present) + ridge * weight.square().sum()
+
+    minimize(loss, [weight, bias])
     return (weight / scale).detach(), (bias - weight @ (mean / scale)).detach()
 
 

@@ -41,7 +41,8 @@ def write_model_card(
     base = read_base_model(init_from) if init_from else None
     hub_bases = [name for name in (config.get("worker_model"), init_from) if name and is_hub_id(name)]
     licence = (base and base.licence) or "apache-2.0"
-    shown_scores = {key: round(100 * float(scores[key]), 2) for key in SCORE_TITLES if key in scores}
+    titles = {key: title[0].upper() + title[1:] for key, title in SCORE_TITLES.items() if key in scores}
+    shown_scores = {key: round(100 * float(scores[key]), 2) for key in titles}
     results = [
         EvalResult(
             task_type="image-to-text",
@@ -49,7 +50,7 @@ def write_model_card(
             dataset_name=data_name,
             dataset_split="validation",
             metric_type=key,
-            metric_name=f"{SCORE_TITLES[key]} x 100",
+            metric_name=f"{titles[key]} x 100",
             metric_value=value,
         )
         for key, value in shown_scores.items()
@@ -76,7 +77,7 @@ def write_model_card(
         data_name=data_name,
         is_stanford=data_name.lower() in STANFORD_NAMES,
         data_counts=data_counts,
-        scores={SCORE_TITLES[key]: value for key, value in shown_scores.items()},
+        scores={titles[key]: value for key, value in shown_scores.items()},
         recipe=yaml.safe_dump(without_locations(recipe), sort_keys=False, allow_unicode=True).strip(),
         as_text=_as_text,
     ).save(folder / CARD_NAME)

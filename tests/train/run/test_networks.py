@@ -23,9 +23,7 @@ def finds_its_networks(stages, model, recipe):
 
 @pytest.mark.parametrize("target", ["retrieval", "judge"])
 @pytest.mark.parametrize(("worker", "has_confidence"), [("lstm", False), ("lstm", True), ("pretrained", False)])
-def test_just_those_stages_are_refused_that_would_fail_later(
-    worker, has_confidence, target, tiny_model, tiny_pretrained
-):
+def test_only_stages_that_would_fail_later_are_refused(worker, has_confidence, target, tiny_model, tiny_pretrained):
     model = tiny_model(has_confidence=has_confidence) if worker == "lstm" else tiny_pretrained(**BOTH)[0]
     recipe = load_recipe("smoke", {"value_networks.target": target})
     for stages in (list(some) for count in (1, 2, 3) for some in combinations(STAGES, count)):
