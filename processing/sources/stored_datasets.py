@@ -17,7 +17,15 @@ def load_from_hub(name: str) -> Any:
     import datasets
 
     try:
-        return datasets.load_dataset(name)
+        data = datasets.load_dataset(name)
+        first = next(iter(data.values()))
+        if first.info.builder_name not in ("csv", "imagefolder"):
+            return data
+        # `datasets` has guessed the types of a table's cells, which makes 7 of the id 007 and nothing of "NA".
+        plain = [column for column, kind in first.features.items() if isinstance(kind, datasets.Value)]
+        as_text = datasets.Features(first.features | dict.fromkeys(plain, datasets.Value("string")))
+        options = {"na_filter": False} if first.info.builder_name == "csv" else {}
+        return datasets.load_dataset(name, features=as_text, **options)
     except Exception as error:  # datasets and its HTTP client raise many kinds that share no base
         raise OSError(
             f"{name}: no such file or folder, and loading it from the Hub failed ({_first_line(error)})"

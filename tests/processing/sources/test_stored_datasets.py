@@ -1,9 +1,11 @@
+import json
+
 import datasets
 import pytest
 
 from dhpv.processing.sources.paragraphs import load_paragraphs
 
-from .writers import loaded_dataset, save_photos, stanford, summary
+from .writers import SHORT, loaded_dataset, of_split, save_csv, save_photos, stanford, summary
 
 
 def test_a_name_on_the_hub_is_loaded_by_datasets(folder, monkeypatch):
@@ -26,3 +28,31 @@ def test_embedded_photos_with_one_name_stay_apart(folder):
 
 def test_one_split_of_a_dataset_stays_that_split(folder):
     assert list(load_paragraphs(load_paragraphs(stanford(folder))["test"])) == ["test"]
+
+
+def table_of_ids(folder):
+    for split in SHORT:
+        save_csv(folder / f"{split}.csv", [("image_id", "text"), *[(i, text) for i, _, text in of_split(split)]])
+
+
+def imagefolder_with_ids(folder):
+    for split in SHORT:
+        rows = [(f"{i}.png", i, text.replace("NA", "No.")) for i, _, text in of_split(split)]
+        save_csv(
+            save_photos(folder / split, of_split(split)) / "metadata.csv", [("file_name", "image_id", "text"), *rows]
+        )
+
+
+def imagefolder_with_numbers(folder):
+    rows = [
+        {"file_name": f"{i}.png", "image_id": 50 + int(i), "text": [t], "seen": True} for i, _, t in of_split("test")
+    ]
+    (save_photos(folder / "test", of_split("test")) / "metadata.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
+@pytest.mark.parametrize("write", [table_of_ids, imagefolder_with_ids, imagefolder_with_numbers])
+def test_a_table_on_the_hub_is_read_as_it_is_on_disk(write, folder, monkeypatch):
+    write(folder)
+    load = datasets.load_dataset
+    monkeypatch.setattr(datasets, "load_dataset", lambda name, **options: load(str(folder), **options))
+    assert summary(load_paragraphs("someone/paragraphs")) == summary(load_paragraphs(folder))
