@@ -2,11 +2,12 @@
 
 import io
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from os import PathLike, fspath
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from .claims import claims
 from .inputs import Photo, with_photos
@@ -73,11 +74,20 @@ def pooled(chances: Iterable[Sequence[float]]) -> ImageScores:
 
 
 def upright_rgb(photo: Photo) -> Image.Image:
-    """Turned as its tags say, with transparency on white."""
+    """Turned as its tags say, in sRGB, with transparency on white."""
     if not isinstance(photo, Image.Image):
         with Image.open(io.BytesIO(photo) if isinstance(photo, bytes) else photo) as image:
             return upright_rgb(image)
     if photo.mode.startswith(("I", "F")):  # which Pillow would clip to white
         raise ValueError("a photo of more than 8 bits must go through dhpv.processing.photos.read_photo first")
-    upright = ImageOps.exif_transpose(photo).convert("RGBA")
-    return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
+    upright = ImageOps.exif_transpose(photo)
+    return Image.composite(_in_srgb(upright), Image.new("RGB", upright.size, "white"), upright.convert("RGBA"))
+
+
+def _in_srgb(photo: Image.Image) -> Image.Image:
+    colours = photo if photo.mode == "CMYK" else photo.convert("L" if Image.getmodebase(photo.mode) == "L" else "RGB")
+    if profile := photo.info.get("icc_profile"):
+        with suppress(ImageCms.PyCMSError):  # viewers too ignore a profile that is damaged or of another mode
+            srgb = ImageCms.createProfile("sRGB")
+            colours = ImageCms.profileToProfile(colours, io.BytesIO(profile), srgb, outputMode="RGB") or colours
+    return colours.convert("RGB")

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
+from dhpv.processing.photos import read_photo
 from dhpv.scoring.grounding import grounding, grounding_images, upright_rgb
 from dhpv.scoring.judge import Judge
 
@@ -30,6 +31,17 @@ def test_a_photo_is_seen_upright_and_on_white(tmp_path):
     stored.save(tmp_path / "photo.png", exif=tags)
     seen = upright_rgb(tmp_path / "photo.png")
     assert np.asarray(seen).tolist() == np.asarray(upright_rgb(seen)).tolist() == [[[255, 0, 0]], [[255, 255, 255]]]
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
+def test_a_colour_profile_is_applied_once_as_the_command_applies_it(mode, tmp_path):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    red_for_blue = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
+    path, red = tmp_path / "photo.png", Image.new("RGB", (1, 1), "red").convert(mode)
+    for profile, expected in ((red_for_blue, (0, 0, 255)), (b"damaged", (255, 0, 0))):
+        red.save(path, icc_profile=profile)
+        for seen in (upright_rgb(path), upright_rgb(upright_rgb(path)), read_photo(path)):
+            assert seen.getpixel((0, 0)) == pytest.approx(expected, abs=2)
 
 
 @pytest.mark.parametrize(
