@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .hub.publishing import Publisher, push_run
 from .recipe_files import Changes, resolve_recipe
 from .run.folder import RunFolder
+from .run.stopping import stopping_with_the_launcher
 
 if TYPE_CHECKING:
     from datasets import DatasetDict
@@ -103,7 +104,7 @@ def train(
     inputs = Inputs(data, source_options, [str(path) for path in features], start, functions)
     options = LoopOptions(gradient_accumulation_steps, checkpoint_steps, keep_checkpoints)
     try:
-        with logging_redirect_tqdm():
+        with logging_redirect_tqdm(), stopping_with_the_launcher():
             result = TrainingRun(inputs, choice, folder, processes, options, uploader).train()
     finally:
         if uploader:

@@ -1,9 +1,8 @@
-"""Undoing two defaults that slow down training on a CPU."""
+"""What training on a CPU needs to know and to change, to be fast."""
 
 import ctypes
 import os
 import platform
-import re
 
 import psutil
 
@@ -15,19 +14,6 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for parameter, size in ((M_TRIM_THRESHOLD, 1 << 30), (M_MMAP_THRESHOLD, 1 << 27)):
             ctypes.CDLL(None).mallopt(parameter, size)
-
-
-def launcher_chose_one_thread() -> bool:
-    """`accelerate launch` sets OMP_NUM_THREADS=1 unless told otherwise, which suits only processes that feed GPUs."""
-    if os.environ.get("OMP_NUM_THREADS") != "1":
-        return False
-    try:
-        parent = psutil.Process(os.getppid())
-        command, environment = " ".join(parent.cmdline()), parent.environ()
-    except psutil.Error:
-        return False
-    is_launcher = re.search(r"accelerate\S*[ .-]launch", command) is not None
-    return is_launcher and "OMP_NUM_THREADS" not in environment and not re.search("--num.cpu.threads", command)
 
 
 def usable_cores() -> int:

@@ -11,7 +11,8 @@ from accelerate import Accelerator
 from accelerate.utils import DistributedType, InitProcessGroupKwargs, gather_object
 from torch import Tensor
 
-from .cpu_setup import keep_freed_memory, launcher_chose_one_thread, usable_cores
+from .cpu_setup import keep_freed_memory, usable_cores
+from .launcher import launcher_chose_one_thread
 
 DATA_PARALLEL = (DistributedType.NO, DistributedType.MULTI_CPU, DistributedType.MULTI_GPU)
 # Some processes wait while others download or encode a whole dataset. NCCL would give up after ten minutes.

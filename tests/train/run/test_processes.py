@@ -17,11 +17,12 @@ from dhpv.train.run.folder import RunFolder
 from dhpv.train.run.processes import Processes
 from dhpv.train.stages.pretrain import Pretrain
 
+LAUNCH = [sys.executable, "-m", "accelerate.commands.launch"]
 NO_DROPOUT = {"pretrain.dropout": 0, "pretrain.region_dropout": 0, "pretrain.batch_size": 13}
 
 
 def launch(*arguments, **environment):
-    command = [sys.executable, "-m", "accelerate.commands.launch", *arguments]
+    command = [*LAUNCH, *arguments]
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=400)
 
 
@@ -96,6 +97,18 @@ def test_one_process_uses_every_core_unless_told_otherwise(tmp_path, monkeypatch
     )
     result = launch(*flags, str(script), CUDA_VISIBLE_DEVICES="", **environment)
     assert result.stdout.split() == ["3" if all_cores else "1"], result.stderr
+
+
+def test_a_run_saves_and_stops_when_only_its_launcher_is_signalled(smoke_arguments, tmp_path):
+    arguments = smoke_arguments(
+        tmp_path, "--stages", "pretrain", **{"pretrain.epochs": 3000, "pretrain.validations": 600}
+    )
+    with subprocess.Popen([*LAUNCH, "-m", "dhpv.train.rl", *arguments], stderr=subprocess.PIPE, text=True) as launcher:
+        next(line for line in launcher.stderr if line.startswith("pretrain, step"))
+        launcher.terminate()
+        assert "the same command resumes" in launcher.stderr.read()  # which ends when the run does
+    assert list(tmp_path.glob("checkpoints/pretrain-*.safetensors"))
+    assert not (tmp_path / "stages").exists()
 
 
 def test_every_stage_runs_in_bfloat16(smoke_arguments, finished_run, tmp_path):
