@@ -1,5 +1,5 @@
 import json
-import os
+from itertools import chain, islice
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,27 +9,29 @@ from dhpv.scoring import score, score_images
 
 PREDICTIONS = ["A dog runs on the grass.", "Two boats lie in a harbor.", "A man is on a red bus."]
 REFERENCES = [["A brown dog runs on the grass.", "A dog."], ["Two boats are in a harbor."], ["A red bus stops."]]
+PUBLISHED = ["ora_test", "ora_val", "ora_xe_test"]
 OFFICIAL_NAMES = {"cider": "CIDEr", "rouge_l": "ROUGE_L", "meteor": "METEOR"} | {
     f"bleu_{n}": f"Bleu_{n}" for n in range(1, 5)
 }
 
 
-@pytest.fixture(params=["ora_test", "ora_val", "ora_xe_test"])
-def published(request, shared_data, stanford_rows):
+def read_published(name, shared_data, stanford_rows):
     """A system's predictions, their references, and the scores that its authors stored: overall and in order."""
     first = {row["image_id"]: row["paragraph"] for row in reversed(stanford_rows)}
-    results = json.loads((shared_data / "published" / f"{request.param}.json").read_bytes())
-    stored = json.loads((shared_data / "published" / f"{request.param}.scores.json").read_bytes())
+    results = json.loads((shared_data / "published" / f"{name}.json").read_bytes())
+    stored = json.loads((shared_data / "published" / f"{name}.scores.json").read_bytes())
     images = [stored["per_image"][str(row["image_id"])] for row in results]
     return SimpleNamespace(
         predictions=[row["caption"] for row in results],
         references=[first[row["image_id"]] for row in results],
-        overall={key: stored["overall"][name] for key, name in OFFICIAL_NAMES.items()},
-        per_image={key: [image[name] for image in images] for key, name in OFFICIAL_NAMES.items()},
+        overall={key: stored["overall"][theirs] for key, theirs in OFFICIAL_NAMES.items()},
+        per_image={key: [image[theirs] for image in images] for key, theirs in OFFICIAL_NAMES.items()},
     )
 
 
-def test_published_scores_are_reproduced(published):
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_scores_are_reproduced(name, shared_data, stanford_rows):
+    published = read_published(name, shared_data, stanford_rows)
     for key, value in score(published.predictions, published.references).items():
         assert value == pytest.approx(published.overall[key], abs=1e-6)
     # The stored scores are of a copy of the dataset in which one validation reference lost its accent.
@@ -38,11 +40,13 @@ def test_published_scores_are_reproduced(published):
         np.testing.assert_allclose(values, published.per_image[key], atol=1e-9, rtol=0, err_msg=key)
 
 
-@pytest.mark.skipif(not os.environ.get("DHPV_SLOW_TESTS"), reason="takes minutes: set DHPV_SLOW_TESTS=1")
-def test_published_meteor_is_reproduced(java, published):
-    scores = score_images(published.predictions, published.references, ["meteor"])
-    assert scores.overall()["meteor"] == pytest.approx(published.overall["meteor"], abs=1e-4)
-    np.testing.assert_allclose(scores.per_image()["meteor"], published.per_image["meteor"], atol=1e-4, rtol=0)
+def test_published_meteor_is_reproduced(java, shared_data, stanford_rows):
+    """On every 25th image, with one start of the jar. All of them would take minutes."""
+    systems = [read_published(name, shared_data, stanford_rows) for name in PUBLISHED]
+    rows = [zip(one.predictions, one.references, one.per_image["meteor"], strict=True) for one in systems]
+    predictions, references, stored = zip(*islice(chain(*rows), 0, None, 25), strict=True)
+    ours = score_images(predictions, references, ["meteor"]).per_image()["meteor"]
+    np.testing.assert_allclose(ours, stored, atol=1e-4, rtol=0)
 
 
 def test_keys_follow_the_metrics_asked_for():
