@@ -53,10 +53,29 @@ def test_every_stage_runs_and_moves_only_its_own_networks(whole):
 
 
 def test_the_result_gives_confidences_and_keeps_its_threshold(whole, photo_folder):
-    output = whole.model.generate(**whole.processor(photo_folder / "red_top.png"), return_dict_in_generate=True)
+    inputs = whole.processor(photo_folder / "red_top.png").to(whole.model.device)
+    output = whole.model.generate(**inputs, return_dict_in_generate=True)
     assert 0 < output.confidences[0, 0] < 1
     assert AutoModel.from_pretrained(whole.path).generation_config.min_confidence == 0.3
     assert whole.improved
+
+
+@pytest.mark.xfail(
+    not torch.accelerator.is_available(),
+    reason="on a CPU, autocast cannot join the float16 cues in Confidence._losses",
+    raises=RuntimeError,
+    strict=True,
+)
+def test_every_stage_learns_in_bfloat16_as_in_float32(whole, photo_folder, tiny_bases, settings, tmp_path, monkeypatch):
+    # Accelerate's own setting cannot change within a process.
+    monkeypatch.setattr("accelerate.Accelerator.autocast", lambda own: torch.autocast(own.device.type, torch.bfloat16))
+    train(photo_folder, tmp_path, "smoke", settings=settings | {"model.worker_model": str(tiny_bases["smolvlm"])})
+    halves, fulls = (RunFolder(run).read_metrics() for run in (tmp_path, whole.path))
+    assert halves[0]["loss"] != fulls[0]["loss"]
+    for half, full in zip(halves, fulls, strict=True):
+        assert (half["stage"], half["split"], half["step"]) == (full["stage"], full["split"], full["step"])
+        for key in ["entropy"] if "entropy" in full else full.keys() & {"loss", "perplexity"}:
+            assert half[key] == pytest.approx(full[key], rel=0.3 if key == "entropy" else 0.1), (key, half)
 
 
 def test_a_run_stopped_in_every_stage_ends_the_same(whole, photo_folder, tiny_bases, settings, tmp_path, monkeypatch):
@@ -80,7 +99,7 @@ def test_photos_without_paragraphs_train_on_truth(whole, finished_run, photo_fol
     photos = shutil.copytree(photo_folder, tmp_path / "photos", ignore=shutil.ignore_patterns("*.jsonl"))
     start, stages = whole.path if worker == "pretrained" else finished_run, ["rewards", "value_networks"]
     result = train(photos, tmp_path / "run", "smoke", start, stages=stages, settings=settings, rewards="truth")
-    assert not result.model.manager.stop.weight.equal(AutoModel.from_pretrained(start).manager.stop.weight)
+    assert not result.model.manager.stop.weight.cpu().equal(AutoModel.from_pretrained(start).manager.stop.weight)
     assert result.model.config.has_confidence
     assert "cider" not in result.scores
     with pytest.raises(FileNotFoundError, match="no paragraphs by people here"):

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -61,16 +62,18 @@ def test_all_trackers_means_those_that_are_installed(tmp_path):
 
 def test_their_gradient_equals_one_processs(two, workbench, tmp_path):
     model, bench = workbench(*(f"{key}={value}" for key, value in NO_DROPOUT.items()))
+    model.to(bench.processes.device)
     Loop(Pretrain(model, bench), RunFolder(tmp_path), LoopOptions(), print).train_step(0, [])
-    expected = {name: weight.grad for name, weight in model.named_parameters()}
+    expected = {name: weight.grad.cpu() for name, weight in model.named_parameters()}
     torch.testing.assert_close(load_file(two / "pretrain-1.gradient"), expected)
 
 
 def test_their_validation_equals_one_processs(two, workbench, monkeypatch):
     monkeypatch.setattr("dhpv.train.stages.workbench.VALIDATION_BATCH", 1)
     logged = [entry for entry in RunFolder(two / "run").read_metrics() if "perplexity" in entry][-1]
+    model, (_, bench) = AutoModel.from_pretrained(two / "run/stages/pretrain"), workbench()
     with torch.no_grad():
-        scores = Pretrain(AutoModel.from_pretrained(two / "run/stages/pretrain"), workbench()[1]).validate()
+        scores = Pretrain(model.to(bench.processes.device), bench).validate()
     assert scores.pop("samples") == logged["samples"]
     assert scores == pytest.approx({key: logged[key] for key in scores})
 
@@ -111,12 +114,24 @@ def test_a_run_saves_and_stops_when_only_its_launcher_is_signalled(smoke_argumen
     assert not (tmp_path / "stages").exists()
 
 
-def test_every_stage_runs_in_bfloat16(smoke_arguments, finished_run, tmp_path):
-    result = launch("--cpu", "--mixed_precision", "bf16", "-m", "dhpv.train.rl", *smoke_arguments(tmp_path))
+def test_every_stage_learns_in_bfloat16_as_in_float32(smoke_arguments, finished_run, tmp_path):
+    result = launch("--num_processes=1", "--mixed_precision=bf16", "-m", "dhpv.train.rl", *smoke_arguments(tmp_path))
     assert result.returncode == 0, result.stderr
-    half, full = (RunFolder(run).read_metrics() for run in (tmp_path, finished_run))
-    assert half[-1]["stage"] == "values"
-    assert half[0]["loss"] != full[0]["loss"] == pytest.approx(half[0]["loss"], rel=0.05)
+    halves, fulls = (RunFolder(run).read_metrics() for run in (tmp_path, finished_run))
+    assert halves[0]["loss"] != fulls[0]["loss"]
+    for half, full in zip(halves, fulls, strict=True):
+        assert (half["stage"], half["split"], half["step"]) == (full["stage"], full["split"], full["step"])
+        # A policy gradient's loss hangs on each drawn word, so those stages are compared by what they write.
+        keys = ["words", "entropy"] if "entropy" in full else full.keys() & {"loss", "perplexity", "bleu_1", "words"}
+        for key in keys:
+            assert half[key] == pytest.approx(full[key], rel=0.4 if "entropy" in full else 0.1), (key, half)
+
+    for before, stage in pairwise(STAGES):
+        old, new = (load_file(tmp_path / "stages" / name / "model.safetensors") for name in (f"{before}/best", stage))
+        assert all(weight.dtype == torch.float32 and weight.isfinite().all() for weight in new.values())
+        assert stage in ("retrieval", "value_networks") or not new["worker.output.bias"].equal(
+            old["worker.output.bias"]
+        )
 
 
 def test_two_processes_train_a_pretrained_worker_on_the_judge(photo_folder, tiny_bases, tmp_path):
