@@ -8,8 +8,8 @@ from dhpv.scoring.judge import Judge
 
 
 @pytest.fixture(scope="module")
-def judge(tiny_bases):
-    return Judge(str(tiny_bases["smolvlm"]))
+def judge(tiny_bases, device):
+    return Judge(str(tiny_bases["smolvlm"]), device)
 
 
 def test_sentences_are_pooled_and_each_meets_its_own_photo(judge, photo_folder):

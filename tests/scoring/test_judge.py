@@ -21,8 +21,8 @@ def name(request, tiny_bases):
 
 
 @pytest.fixture(scope="module")
-def judge(name):
-    return Judge(name)
+def judge(name, device):
+    return Judge(name, device)
 
 
 @torch.no_grad()
@@ -51,7 +51,7 @@ def test_chances_equal_those_of_a_chat_for_each_claim(name, judge, claims_per_pa
     assert judge(judge.image_tokens(PHOTO), CLAIMS) == pytest.approx(expected.tolist(), abs=1e-5)
 
 
-def test_the_default_judge_takes_its_adapters_and_calibration(name, judge, tmp_path, monkeypatch):
+def test_the_default_judge_takes_its_adapters_and_calibration(name, judge, device, tmp_path, monkeypatch):
     torch.manual_seed(0)
     weight, up, down = "layers.1.mlp.up_proj.weight", torch.randn(24, 2), torch.randn(2, 16)
     save_file(
@@ -61,14 +61,15 @@ def test_the_default_judge_takes_its_adapters_and_calibration(name, judge, tmp_p
     monkeypatch.setattr(judging, "DEFAULT_JUDGE", name)
     logits = slow_logits(name, CLAIMS, lambda model: model.get_decoder().get_parameter(weight).add_(up @ down))
     tokens, words = judge.image_tokens(PHOTO), torch.tensor([len(claim.split()) for claim in CLAIMS])
-    assert Judge(name)(tokens, CLAIMS) == pytest.approx((0.5 * logits - 0.1 * words - 1).sigmoid().tolist(), abs=1e-5)
-    assert Judge(name, tuned=False)(tokens, CLAIMS) == judge(tokens, CLAIMS)
+    expected = (0.5 * logits - 0.1 * words - 1).sigmoid()
+    assert Judge(name, device)(tokens, CLAIMS) == pytest.approx(expected.tolist(), abs=1e-5)
+    assert Judge(name, device, tuned=False)(tokens, CLAIMS) == judge(tokens, CLAIMS)
 
 
-def test_the_cached_regions_are_its_image_tokens(name, judge):
+def test_the_cached_regions_are_its_image_tokens(name, judge, device):
     wide = PHOTO.resize((90, 40))
-    [regions] = RegionEncoder(name, None, TOKENS).encode_each([wide])
-    torch.testing.assert_close(regions.region_features.float(), judge.image_tokens(wide), atol=0.01, rtol=0.01)
+    [regions] = RegionEncoder(name, None, TOKENS).encode_each([wide], device)
+    torch.testing.assert_close(regions.region_features.float(), judge.image_tokens(wide).cpu(), atol=0.01, rtol=0.01)
 
 
 def test_a_long_claim_is_cut(judge, monkeypatch):

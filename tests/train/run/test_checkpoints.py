@@ -64,6 +64,7 @@ def write_half_and_kill(path, content):
     kill()
 
 
+@pytest.mark.skipif(torch.accelerator.is_available(), reason="a forked child cannot use its parent's GPU")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_run_killed_everywhere_ends_like_an_uninterrupted_one(smoke_arguments, tmp_path, monkeypatch, request):
     # A forked child needs no imports, but cannot use its parent's thread pool.
