@@ -47,6 +47,7 @@ class Detector(nn.Module):
             renaming = TIMM_TO_TRANSFORMERS
         config = AutoConfig.for_model(**saved)
         self.network = load_pretrained(AutoModelForObjectDetection, name, revision, config=config, key_mapping=renaming)
+        self.network.to(memory_format=torch.channels_last)
         self.input_format = InputFormat.from_pretrained(name, revision, image_size)
 
     def forward(self, pixels: Tensor) -> Tensor:

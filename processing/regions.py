@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from .detector import Detector
 from .photos import Photo, PhotoError, read_ahead, read_photo
-from .regions_networks import GridEncoder, check_unchanged, pin_revision, read_config
+from .regions_networks import GridEncoder, check_unchanged, pin_revision, read_config, ready_on
 from .regions_pooling import pyramid_boxes
 from .regions_tokens import TokenEncoder
 from .regions_vgg import VGGEncoder
@@ -154,17 +154,14 @@ def _load_encoder(
         if tokens:
             return TokenEncoder(name, revision, device).to(device).eval()
         if saved.get("architecture") == "vgg16":
-            return VGGEncoder(name, revision, image_size, saved["pretrained_cfg"]).to(device).eval()
+            return ready_on(device, VGGEncoder(name, revision, image_size, saved["pretrained_cfg"]))
         if "pretrained_cfg" in saved:
             raise ValueError(f"{name}: of timm's networks only VGG-16 is supported; name one in transformers' format")
-        encoder = GridEncoder(name, revision, image_size).to(device).eval()
-    if device.type == "cpu":
-        encoder.tune_for_cpu()
-    return encoder
+        return ready_on(device, GridEncoder(name, revision, image_size))
 
 
 @lru_cache(maxsize=1)
 def _load_detector(name: str, revision: str, image_size: int, device: torch.device) -> Detector:
     check_unchanged(name, revision)
     with torch.random.fork_rng(devices=[]):
-        return Detector(name, revision, image_size).to(device).eval()
+        return ready_on(device, Detector(name, revision, image_size))

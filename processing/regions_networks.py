@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -21,6 +21,8 @@ from transformers.utils import cached_file, extract_commit_hash
 from transformers.utils import logging as transformers_logging
 
 from .regions_pooling import box_means
+
+Network = TypeVar("Network", bound=nn.Module)
 
 TYPICAL_PATCHES = 196
 # The installed package puts a function here that prepares a fast product from a weight, a bias and a number of rows.
@@ -132,6 +134,17 @@ class PackedLinear(nn.Module):
         return self.product(hidden)
 
 
+def ready_on(device: torch.device, network: Network) -> Network:
+    """`network` itself, frozen on that device, with quicker forms of its layers on a CPU."""
+    network.to(device).eval()
+    for path, module in list(network.named_modules()) if device.type == "cpu" else ():
+        if isinstance(module, GELUTanh):
+            network.set_submodule(path, SigmoidGELU())
+        elif type(module) is nn.Linear and make_product:
+            network.set_submodule(path, PackedLinear(module))
+    return network
+
+
 class GridEncoder(nn.Module):
     """A patch or convolutional network of transformers. A region is the mean of its last layer over the box."""
 
@@ -147,13 +160,6 @@ class GridEncoder(nn.Module):
         if self.network.main_input_name != "pixel_values":
             raise ValueError(f"{name}: not a vision network")
         self.input_format = InputFormat.from_pretrained(name, revision, image_size).with_own_steps(name, revision)
-
-    def tune_for_cpu(self) -> None:
-        for path, module in list(self.network.named_modules()):
-            if isinstance(module, GELUTanh):
-                self.network.set_submodule(path, SigmoidGELU())
-            elif type(module) is nn.Linear and make_product:
-                self.network.set_submodule(path, PackedLinear(module))
 
     def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:
         hidden = self.network(pixel_values=pixels).last_hidden_state[0]
