@@ -1,97 +1,165 @@
-"""The paper's Table 2, the sparse baseline and our default, each trained briefly from one pretrained policy.
+"""The paper's Table 2, and readings of its word rewards, with the small recipe's LSTM.
 
-    python benchmarks/ablations.py --data FOLDER/stanford --run RUN --output_dir FOLDER
+    python benchmarks/ablations.py {table2,word_rewards} --data FOLDER/stanford --output_dir FOLDER
 
-RUN is a finished run, which gives its pretrained policy and its value networks. Each row is scored on validation from
-its last weights, so no row profits from selection. Running the command again resumes it.
+Each row is scored on validation from its last weights, so none profits from selection. Rows that two tables share are
+trained once, and running the command again resumes it.
 """
 
 import argparse
+import json
+import math
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import dhpv
-from dhpv.scoring.scores import score_images
-from dhpv.train import rl
+import numpy as np
+from matplotlib.figure import Figure
+
+from dhpv.scoring.scores import ImageScores, score_images
+from dhpv.train import train
 from dhpv.train.data.preparation import Inputs, prepare
 from dhpv.train.recipe_files import load_recipe
-from dhpv.train.run.models import rebuilt
+from dhpv.train.run.folder import RunFolder
 from dhpv.train.run.processes import Processes
 
-# The paper's credit, on greedy words, with the small recipe's optimizer and decoding.
-PAPER = {"greedy": "true", "temperature": 1, "cross_entropy_weight": 0, "steps_per_turn": 5}
-PAPER_REWARDS = PAPER | {"word_target": "sentence"}
-PAPER_VALUES = PAPER | {"differences": "false"}
 
-# Each row's first weights, its stage and that stage's settings.
-ROWS = {
-    "SR": ("C", "rewards", PAPER_REWARDS | {"turns": "{manager: sentence}"}),
-    "WR": ("C", "rewards", PAPER_REWARDS | {"turns": "{worker: word}"}),
-    "HR": ("C", "rewards", PAPER_REWARDS | {"turns": "{manager: sentence, worker: word}"}),
-    "SV": ("HR", "values", PAPER_VALUES | {"turns": "{manager: sentence_value}"}),
-    "WV": ("HR", "values", PAPER_VALUES | {"turns": "{worker: word_value}"}),
-    "full": ("HR", "values", PAPER_VALUES | {"turns": "{manager: sentence_value, worker: word_value}"}),
-    "sparse": ("C", "rewards", {"turns": "{both: paragraph}"}),
-    "rewrite": ("C", "rewards", {"turns": "{both: rewrite}"}),
+class Row(NamedTuple):
+    start: str  # the row whose weights it begins with
+    stage: str
+    settings: dict[str, Any]
+
+
+# Row C: the photos alone, and the value networks, which do not depend on the policy.
+PRETRAINING = {
+    "generation.num_beams": 1,
+    "pretrain.epochs": 8,
+    **{f"{stage}.validations": 1 for stage in ("pretrain", "retrieval", "value_networks")},
+    **{f"{stage}.text_only": 0 for stage in ("pretrain", "retrieval", "value_networks", "rewards", "values")},
 }
+PAPER = {"greedy": True, "temperature": 1, "cross_entropy_weight": 0}
+REWARDS = PAPER | {"word_target": "sentence", "rollouts": 5}
+WORDS = REWARDS | {"turns": {"worker": "word"}}
+SENTENCES = REWARDS | {"turns": {"manager": "sentence"}}
+SAMPLED = {"greedy": False, "samples": 1}
+VALUES = PAPER | {"differences": False}
+
+ROWS = {
+    "SR": Row("C", "rewards", SENTENCES),
+    "WR": Row("C", "rewards", WORDS),
+    "HR": Row("C", "rewards", REWARDS | {"turns": {"manager": "sentence", "worker": "word"}}),
+    "SV": Row("HR", "values", VALUES | {"turns": {"manager": "sentence_value"}}),
+    "WV": Row("HR", "values", VALUES | {"turns": {"worker": "word_value"}}),
+    "full": Row("HR", "values", VALUES | {"turns": {"manager": "sentence_value", "worker": "word_value"}}),
+    "sparse": Row("C", "rewards", {"turns": {"both": "paragraph"}}),
+    "rewrite": Row("C", "rewards", {"turns": {"both": "rewrite"}}),
+    "WR-sampled": Row("C", "rewards", WORDS | SAMPLED),
+    "WR-paragraph": Row("C", "rewards", WORDS | {"word_target": "paragraph"}),
+    "WR-sampled-paragraph": Row("C", "rewards", WORDS | SAMPLED | {"word_target": "paragraph"}),
+    "WR-K20": Row("C", "rewards", WORDS | {"rollouts": 20}),
+    "WR-slow": Row("C", "rewards", WORDS | {"learning_rate": 2.5e-5}),
+    "WR-sgd": Row("C", "rewards", WORDS | {"optimizer": "sgd", "learning_rate": 1e-4, "max_gradient_norm": None}),
+    "SR-baseline": Row("C", "rewards", SENTENCES | SAMPLED | {"samples": 3}),
+}
+# Each row with its number of seeds.
+TABLES = {
+    "table2": {"C": 3, "SR": 1, "WR": 1, "HR": 3, "SV": 1, "WV": 1, "full": 3, "sparse": 3, "rewrite": 1},
+    "word_rewards": {name: 1 for name in ("C", *ROWS) if name.startswith(("C", "WR", "SR"))},
+}
+PLOTTED = ("HR", "sparse", "rewrite")
 
 
-def save_pretrained_policy(run: Path, folder: Path) -> None:
-    """Row C: the run's pretrained policy, with the value networks that it trained later."""
-    finished = dhpv.DHPVModel.from_pretrained(run)
-    model = dhpv.DHPVModel.from_pretrained(run / "stages/pretrain/best")
-    model = rebuilt(model, has_value_network=True, value_size=finished.config.value_size)
-    model.value_network = finished.require("value_network")
-    model.save_pretrained(folder)
-    dhpv.DHPVProcessor.from_pretrained(run).save_pretrained(folder)
+class Experiment:
+    def __init__(self, data: str, folder: Path, steps: int) -> None:
+        self.data, self.folder, self.steps = data, folder, steps
+        self.recipe = load_recipe("small", PRETRAINING)
+        self.bench = prepare(Inputs(data), self.recipe, ["pretrain"], Processes())[1]
+
+    def run_folder(self, name: str, seed: int) -> Path:
+        return self.folder / name / str(seed)
+
+    def weights(self, name: str, seed: int) -> Path:
+        """The folder of the row's last weights, which are trained first if need be."""
+        folder, settings = self.run_folder(name, seed), PRETRAINING | {"seed": seed}
+        start, stages = None, ["pretrain", "retrieval", "value_networks"]
+        if row := ROWS.get(name):
+            start, stages = self.weights(row.start, seed), [row.stage]
+            steps_per_epoch = math.ceil(len(self.bench.train.with_photo) / getattr(self.recipe, row.stage).batch_size)
+            budget = {"epochs": self.steps / steps_per_epoch, "validations": 4, "select_by": "last"}
+            settings |= {f"{row.stage}.{key}": value for key, value in (budget | row.settings).items()}
+            settings["rewards.metric"] = "cider"
+        if not (folder / "validation.json").exists():
+            model = train(self.data, folder, "small", start, stages=stages, settings=settings).model
+            paragraphs = self.bench.processor.batch_decode(self.bench.describe_validation(model)[0])
+            (folder / "validation.json").write_text(json.dumps(paragraphs))
+        return folder
+
+    def scores(self, name: str, seed: int) -> ImageScores:
+        paragraphs = json.loads((self.weights(name, seed) / "validation.json").read_text())
+        validation = self.bench.validation
+        references = [validation.split.references[row] for row in validation.rows[validation.every_photo]]
+        return score_images(paragraphs, references, "cider,bleu", validation.split.corpus)
+
+    def curve(self, name: str, seed: int) -> np.ndarray:
+        """Steps, minutes of training and CIDEr-D at each validation: (3, validations)."""
+        entries = RunFolder(self.run_folder(name, seed)).read_metrics()
+        entries = [entry for entry in entries if entry["split"] == "validation" and "cider" in entry]
+        return np.array([[entry["step"], entry["seconds"] / 60, 100 * entry["cider"]] for entry in entries]).T
 
 
-def train_rows(arguments: argparse.Namespace) -> dict[str, Path]:
-    models = {"C": arguments.output_dir / "C"}
-    save_pretrained_policy(arguments.run, models["C"])
-    for row, (start, stage, settings) in ROWS.items():
-        settings = settings | {"epochs": arguments.epochs, "text_only": 0, "validations": 1, "select_by": "last"}
-        overrides = [f"--set={stage}.{key}={value}" for key, value in settings.items()]
-        folders = [
-            f"--data={arguments.data}",
-            f"--output_dir={arguments.output_dir / row}",
-            f"--init_from={models[start]}",
-        ]
-        overrides += [f"--set=rewards.rollouts={arguments.rollouts}", "--set=rewards.metric=cider"]
-        if status := rl.main([*folders, f"--stages={stage}", *overrides]):
-            raise SystemExit(status)
-        models[row] = arguments.output_dir / row / "stages" / stage
-    return models
+def print_table(experiment: Experiment, table: dict[str, int]) -> None:
+    def cell(values: list[float]) -> str:
+        return f"{np.mean(values):.1f}" + (f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else "")
 
-
-def print_table(models: dict[str, Path], data: str, metrics: str) -> None:
-    _, bench, _ = prepare(Inputs(data, init_from=str(models["C"])), load_recipe("small"), ["rewards"], Processes())
-    scores = {}
-    for row, folder in models.items():
-        ids, photos = bench.describe_validation(dhpv.DHPVModel.from_pretrained(folder))
-        paragraphs, references = (
-            bench.processor.batch_decode(ids),
-            [bench.validation.split.references[i] for i in photos],
+    def lead(name: str, other: str) -> str:
+        """Of the means over the seeds that both rows have."""
+        seeds = range(min(table[name], table[other]))
+        ours, theirs = (
+            ImageScores({"cider": np.mean([experiment.scores(row, seed).counts["cider"] for seed in seeds], axis=0)})
+            for row in (name, other)
         )
-        scores[row] = score_images(paragraphs, references, metrics, bench.validation.split.corpus)
+        difference, (low, high) = ours.overall()["cider"] - theirs.overall()["cider"], ours.intervals(theirs)["cider"]
+        return f"{100 * difference:+.1f} [{100 * low:+.1f}, {100 * high:+.1f}] over {other}"
 
-    keys = [key for key in ("cider", "bleu_4", "meteor") if key in scores["C"].overall()]
-    print("| row |", " | ".join(keys), "| cider less C's, 95% interval |\n" + "|---" * (len(keys) + 2) + "|")
-    for row, result in scores.items():
-        low, high = result.intervals(against=scores["C"])["cider"]
-        cells = [f"{100 * result.overall()[key]:.1f}" for key in keys]
-        print(f"| {row} |", " | ".join(cells), f"| {100 * low:+.1f} to {100 * high:+.1f} |")
+    print("| row | seeds | CIDEr-D | BLEU-4 | CIDEr-D's lead | minutes |\n" + "|---" * 6 + "|")
+    for name, seeds in table.items():
+        scores = [experiment.scores(name, seed) for seed in range(seeds)]
+        cells = [cell([100 * score.overall()[key] for score in scores]) for key in ("cider", "bleu_4")]
+        rivals = [ROWS[name].start, *["HR"] * (name == "sparse")] if name in ROWS else []
+        minutes = np.mean([experiment.curve(name, seed)[1, -1] for seed in range(seeds)])
+        leads = "; ".join(lead(name, rival) for rival in rivals)
+        print(f"| {name} | {seeds} |", " | ".join(cells), f"| {leads} | {minutes:.1f} |")
+
+
+def plot(experiment: Experiment, table: dict[str, int], path: Path) -> None:
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    for axis, (axes, label) in enumerate(zip(panels, ("steps", "minutes of training"), strict=True)):
+        for colour, name in enumerate(PLOTTED):
+            curves = np.stack([experiment.curve(name, seed) for seed in range(table[name])])
+            for curve in curves:
+                axes.plot(curve[axis], curve[2], color=f"C{colour}", alpha=0.3, linewidth=0.8)
+            axes.plot(*curves.mean(0)[[axis, 2]], color=f"C{colour}", marker=".", label=name)
+        axes.set_xlabel(label)
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_ylabel("validation CIDEr-D x 100")
+    panels[0].legend(frameon=False)
+    figure.savefig(path, dpi=110)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("table", choices=TABLES)
     parser.add_argument("--data", required=True)
-    parser.add_argument("--run", required=True, type=Path)
     parser.add_argument("--output_dir", required=True, type=Path)
-    parser.add_argument("--epochs", type=float, default=0.125, help="each row's passes over the photos")
-    parser.add_argument("--rollouts", type=int, default=5, help="K")
-    parser.add_argument("--metrics", default="cider,bleu")
+    parser.add_argument("--steps", type=int, default=300, help="of each row")
     arguments = parser.parse_args()
-    print_table(train_rows(arguments), arguments.data, arguments.metrics)
+    experiment, table = Experiment(arguments.data, arguments.output_dir, arguments.steps), TABLES[arguments.table]
+    for name, seeds in table.items():
+        for seed in range(seeds):
+            experiment.weights(name, seed)
+    print_table(experiment, table)
+    if arguments.table == "table2":
+        plot(experiment, table, arguments.output_dir / "table2.png")
 
 
 if __name__ == "__main__":

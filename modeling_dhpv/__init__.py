@@ -52,6 +52,8 @@ def _set_up() -> None:
     from .processing import regions_networks
 
     layers.make_product = regions_networks.make_product = packing.packed_product
+    layers.make_coarse_product = packing.int8_product
+    packing.reuse_large_blocks()
     AutoConfig.register(DHPVConfig.model_type, DHPVConfig, exist_ok=True)
     AutoModel.register(DHPVConfig, DHPVModel, exist_ok=True)
     AutoModelForImageTextToText.register(DHPVConfig, DHPVModel, exist_ok=True)

@@ -1,13 +1,14 @@
 """LoRA on every linear layer of a base decoder: through peft while it learns, and merged into the weights to write."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .base_decoder import PROJECTIONS, BaseDecoder, Projections
+from .base_decoder import GROUPS, PROJECTIONS, BaseDecoder, Projections
 from .configuration_dhpv import DHPVConfig
-from .layers import Product, fixed_product
+from .layers import fixed_product
 
 
 class Adapter(nn.Module):
@@ -29,7 +30,7 @@ class Adapters(nn.ModuleList):
             for _ in range(config.worker_layers)
         )
         self.rank = config.lora_rank
-        self._merged: tuple[BaseDecoder, Tensor, Projections] | None = None
+        self._merged: tuple[BaseDecoder, list[Tensor], Projections] | None = None
         self._wrapped: tuple[BaseDecoder, nn.ModuleList] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -43,12 +44,12 @@ class Adapters(nn.ModuleList):
     def _merge(self, base: BaseDecoder) -> Projections:
         with torch.inference_mode(False), torch.no_grad(), torch.autocast(base.head.weight.device.type, enabled=False):
             # The values themselves are compared, since fused optimizers and `.data` leave no other trace.
-            now = nn.utils.parameters_to_vector(self.parameters())
-            if not (self._merged and self._merged[0] is base and self._merged[1].equal(now)):
+            now = list(self.parameters())
+            if not (self._merged and self._merged[0] is base and all(map(torch.equal, self._merged[1], now))):
                 self._merged = None  # frees the old weights first
                 layers: Any = zip(base.linears, self, strict=True)
-                merged = [{name: _merged(old[name], adapters[name]) for name in old} for old, adapters in layers]
-                self._merged = base, now, merged
+                merged = [[_merged(old, adapters, names) for names in GROUPS] for old, adapters in layers]
+                self._merged = base, [weight.clone() for weight in now], merged
         return self._merged[2]
 
     def _through_peft(self, base: BaseDecoder) -> Projections:
@@ -59,12 +60,25 @@ class Adapters(nn.ModuleList):
         for wrapped, adapters in blocks:
             for name, linear in wrapped.items():
                 linear.lora_A.default.weight, linear.lora_B.default.weight = adapters[name].down, adapters[name].up
-        return layers
+        return [[_side_by_side([wrapped[name] for name in names], base.dtype) for names in GROUPS] for wrapped in layers]
 
 
-def _merged(linear: nn.Linear, adapter: Adapter) -> Product:
-    weight = torch.addmm(linear.weight, adapter.up.to(linear.weight), adapter.down.to(linear.weight))
-    return fixed_product(weight, linear.bias)
+def _merged(linears: dict[str, nn.Linear], adapters: Any, names: Sequence[str]) -> Callable[[Tensor], Sequence[Tensor]]:
+    """One product for all of `names`."""
+    weights = [(linears[name].weight, adapters[name].up, adapters[name].down) for name in names]
+    weight = torch.cat([torch.addmm(old, up.to(old), down.to(old)) for old, up, down in weights])
+    biases = [linears[name].bias for name in names]
+    product = fixed_product(weight, None if biases[0] is None else torch.cat(biases), coarse=True)
+    sizes = [linears[name].out_features for name in names]
+    return lambda inputs: product(inputs).split_with_sizes(sizes, 1)
+
+
+def _side_by_side(linears: Sequence[nn.Module], dtype: torch.dtype) -> Callable[[Tensor], Sequence[Tensor]]:
+    def project(inputs: Tensor) -> Sequence[Tensor]:
+        narrow = inputs.to(dtype)  # once, so that the backward pass keeps one copy
+        return [linear(narrow) for linear in linears]
+
+    return project
 
 
 def _wrap(base: BaseDecoder, rank: int) -> nn.ModuleList:

@@ -1,6 +1,6 @@
 """The frozen text decoder of an image-text model, run on tokens that lie in one flat row."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -17,8 +17,11 @@ PROJECTIONS = {
     **dict.fromkeys(("q_proj", "k_proj", "v_proj", "o_proj"), "self_attn"),
     **dict.fromkeys(("gate_proj", "up_proj", "down_proj"), "mlp"),
 }
+# The projections that read the same inputs, in the order of a `Block`.
+GROUPS = ("q_proj", "k_proj", "v_proj"), ("o_proj",), ("gate_proj", "up_proj"), ("down_proj",)
 
-Projections = Sequence[Mapping[str, Product]]  # each layer's, by name
+Block = Sequence[Callable[[Tensor], Sequence[Tensor]]]  # for each of `GROUPS`, from inputs to each one's outputs
+Projections = Sequence[Block]
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 
 
@@ -48,17 +51,22 @@ class BaseDecoder:
             {name: layer.get_submodule(f"{part}.{name}") for name, part in PROJECTIONS.items()}
             for layer in self.network.layers
         ]
+        self.norms = [
+            (layer.input_layernorm.weight.float(), layer.post_attention_layernorm.weight.float())
+            for layer in self.network.layers
+        ]
+        self.activation = self.network.layers[0].mlp.act_fn
         # Whether a text fits the photo shows more plainly here than at the end, which is given to the next word.
         self.middle_layer = 2 * (len(self.linears) - 1) // 3
 
     @cached_property
     def _fixed_head(self) -> Product:
         with torch.inference_mode(False):
-            return fixed_product(self.head.weight, self.head.bias)
+            return fixed_product(self.head.weight, self.head.bias, coarse=True)
 
     def scores(self, states: Tensor) -> Tensor:
         """The logits of the base's own vocabulary."""
-        return (self.head if torch.is_grad_enabled() else self._fixed_head)(states.to(self.dtype))
+        return self.head(states.to(self.dtype)) if torch.is_grad_enabled() else self._fixed_head(states)
 
     def embed(self, ids: Tensor) -> Tensor:
         return self.network.get_input_embeddings()(ids)
@@ -74,24 +82,23 @@ class BaseDecoder:
         sines[..., : head_size // 2].neg_()
 
         def heads(vectors: Tensor) -> Tensor:
-            return vectors.unflatten(1, (-1, head_size))
+            return vectors.to(self.dtype).view(len(vectors), -1, head_size)
 
         def rotated(vectors: Tensor) -> Tensor:
-            return torch.addcmul(heads(vectors) * cosines, heads(vectors).roll(head_size // 2, 2), sines)
+            return torch.addcmul(vectors * cosines, vectors.roll(head_size // 2, 2), sines)
 
-        for index, (layer, linear) in enumerate(zip(self.network.layers, projections, strict=True)):
-            inputs = self._normalized(hidden) * layer.input_layernorm.weight
-            queries, keys = rotated(linear["q_proj"](inputs)), rotated(linear["k_proj"](inputs))
-            hidden = hidden + linear["o_proj"](attend(index, queries, keys, heads(linear["v_proj"](inputs)).to(keys)))
-            inputs = self._normalized(hidden) * layer.post_attention_layernorm.weight
-            gates = layer.mlp.act_fn(linear["gate_proj"](inputs))
-            hidden = hidden + linear["down_proj"](gates * linear["up_proj"](inputs))
+        for index, (block, (first_norm, second_norm)) in enumerate(zip(projections, self.norms, strict=True)):
+            queries, keys, values = map(heads, block[0](self._normalized(hidden, first_norm)))
+            hidden = hidden + block[1](attend(index, rotated(queries), rotated(keys), values))[0]
+            gates, contents = block[2](self._normalized(hidden, second_norm))
+            hidden = hidden + block[3](self.activation(gates) * contents)[0]
             if index == self.middle_layer:
                 middle = hidden
-        return torch.cat([self._normalized(hidden) * self.network.norm.weight, self._normalized(middle)], dim=1)
+        last = self._normalized(hidden, self.network.norm.weight.float())
+        return torch.cat([last, self._normalized(middle)], dim=1).to(self.dtype)
 
-    def _normalized(self, hidden: Tensor) -> Tensor:
-        return functional.rms_norm(hidden, hidden.shape[1:], eps=self.epsilon).to(self.dtype)
+    def _normalized(self, hidden: Tensor, weight: Tensor | None = None) -> Tensor:
+        return functional.rms_norm(hidden, hidden.shape[1:], weight, self.epsilon)
 
 
 @lru_cache(maxsize=2)

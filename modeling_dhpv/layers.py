@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -15,26 +14,26 @@ TYPICAL_ROWS = 32
 
 Network = TypeVar("Network", bound=nn.Module)
 Product = Callable[[Tensor], Tensor]
-_products: ContextVar[dict[nn.Module, Product] | None] = ContextVar("products", default=None)
+_products: ContextVar[dict[tuple[nn.Module, torch.dtype], Product] | None] = ContextVar("products", default=None)
 
 
 def plain_product(weight: Tensor, bias: Tensor | None, rows: int) -> Product:
-    return partial(nn.functional.linear, weight=weight, bias=bias)
+    return lambda inputs: nn.functional.linear(inputs.to(weight.dtype), weight, bias)
 
 
-# The installed package puts a faster one here.
-make_product = plain_product
+# The installed package puts faster ones here. The second may round a bfloat16 weight further.
+make_product = make_coarse_product = plain_product
 
 
-def fixed_product(weight: Tensor, bias: Tensor | None) -> Product:
+def fixed_product(weight: Tensor, bias: Tensor | None, coarse: bool = False) -> Product:
     """A linear layer for inputs without gradients, for as long as its weights stay the same."""
-    return make_product(weight, bias, TYPICAL_ROWS)
+    return (make_coarse_product if coarse else make_product)(weight, bias, TYPICAL_ROWS)
 
 
 @contextmanager
 def fixed_weights() -> Iterator[None]:
     """Like `torch.no_grad`, for a block in which no weight changes. The prepared products end with the block."""
-    token = _products.set(None if torch.is_autocast_enabled("cpu") else {})
+    token = _products.set({})
     try:
         with torch.no_grad():
             yield
@@ -72,9 +71,11 @@ def _multiply(layer: Linear | SealedLinear, inputs: Tensor) -> Tensor:
     products = _products.get()
     if products is None or inputs.shape[0] < MIN_ROWS or not inputs.is_cpu:
         return nn.functional.linear(inputs, layer.weight, layer.bias)
-    if layer not in products:
-        products[layer] = fixed_product(layer.weight, layer.bias)
-    return products[layer](inputs)
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else layer.weight.dtype
+    if (layer, dtype) not in products:
+        bias = None if layer.bias is None else layer.bias.to(dtype)
+        products[layer, dtype] = fixed_product(layer.weight.to(dtype), bias)
+    return products[layer, dtype](inputs)
 
 
 class Dropout(nn.Dropout):

@@ -3,12 +3,13 @@
 This file never travels with a checkpoint, which must keep working if torch renames them.
 """
 
-from collections.abc import Callable
+import os
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from .layers import plain_product
+from .layers import Product, plain_product
 
 # The packed product has been run only on x86.
 CAN_PACK = (
@@ -16,9 +17,16 @@ CAN_PACK = (
     and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
+CAN_USE_INT8 = (
+    CAN_PACK
+    and torch.cpu.get_capabilities().get("avx512_vnni")
+    and hasattr(torch.ops.onednn, "qlinear_prepack")
+    and hasattr(torch.ops.onednn, "qlinear_pointwise")
+)
+ROWS_PER_PART = 1024  # of a weight that is being rounded
 
 
-def packed_product(weight: Tensor, bias: Tensor | None, rows: int) -> Callable[[Tensor], Tensor]:
+def packed_product(weight: Tensor, bias: Tensor | None, rows: int) -> Product:
     """Lay `weight` out once for inputs of about that many `rows`.
 
     A plain product does so at each call, which for the few rows of one word takes longer than the arithmetic.
@@ -30,3 +38,37 @@ def packed_product(weight: Tensor, bias: Tensor | None, rows: int) -> Callable[[
         return plain_product(weight, bias, rows)
     packed, dtype = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), rows), weight.dtype
     return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs.to(dtype), packed, bias, "none", [], "")
+
+
+def int8_product(weight: Tensor, bias: Tensor | None, rows: int) -> Product:
+    """For a bfloat16 `weight`: half the bytes to read and twice the arithmetic a second, with errors of about 1%.
+
+    Each row of the weight and of the inputs has a scale of its own, and integer sums are exact, so no row depends on
+    its batch.
+    """
+    if not (CAN_USE_INT8 and weight.is_cpu and weight.dtype == torch.bfloat16) or os.environ.get("DHPV_INT8") == "0":
+        return packed_product(weight, bias, rows)
+    from .rounding import MIXED_CHANNELS, ZERO, to_bytes  # numba takes a third of a second to import
+
+    if weight.shape[1] % MIXED_CHANNELS:
+        return packed_product(weight, bias, rows)
+
+    def rounded(matrix: Tensor) -> Iterator[Tensor]:
+        return map(torch.from_numpy, to_bytes(matrix.float().contiguous().numpy()))
+
+    levels, scales = map(torch.cat, zip(*map(rounded, weight.detach().split(ROWS_PER_PART)), strict=True))
+    packed = torch.ops.onednn.qlinear_prepack(levels.sub_(ZERO).view(torch.int8), [rows, weight.shape[1]])
+    settings = 1.0, ZERO, packed, scales[:, 0], torch.zeros(len(weight), dtype=torch.int32), None, 1.0, 0, torch.float32
+    multiply = torch.ops.onednn.qlinear_pointwise.default
+
+    def product(inputs: Tensor) -> Tensor:
+        levels, scales = rounded(inputs)
+        outputs = multiply(levels, *settings, "none", [], "").mul_(scales)
+        return outputs if bias is None else outputs.add_(bias)
+
+    return product
+
+
+def reuse_large_blocks() -> None:
+    """glibc maps each block afresh that is larger than any it has freed, up to 32 MiB, and each page then faults."""
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")

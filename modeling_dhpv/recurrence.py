@@ -39,7 +39,8 @@ class Recurrence(nn.Module):
         return LSTMState(zeros, zeros)
 
     def step(self, gates: Tensor, state: LSTMState | None) -> LSTMState:
-        """One step without gradients, from zeros if there is no `state`. It leaves `gates` activated."""
+        """One step without gradients, from zeros if there is no `state`. It may leave `gates` activated."""
+        gates = gates.to(self.recurrent.weight.dtype)  # under autocast too, the cell keeps the weights' precision
         if state is not None:
             gates += self.recurrent(state.hidden)
         write, keep, show, candidate = gates.chunk(4, dim=1)

@@ -34,7 +34,7 @@ class Drafts:
 
     def next_logits(self) -> Tensor:
         """Eq. 5 and 6 for the next word of each draft: (drafts, vocabulary)."""
-        prefixes = Prefixes(self.history, torch.full_like(self.briefs, self.length))
+        prefixes = Prefixes(self.history, torch.full_like(self.briefs, self.length), self.length)
         logits = self.decoder.step(self.last_words, self.briefs, prefixes)
         if self.starts is None:
             return self.rules(logits, prefixes)
@@ -81,12 +81,12 @@ def write_sentences(
     rows = torch.arange(len(nodes), device=nodes.device)
     for column in sentences.unbind(1):
         logits = drafts.next_logits()
-        words = column.index_select(0, rows)
-        free = slice(None) if given is None else words == PAD
-        if draws is None:
-            words[free] = logits.max(1).indices[nodes[free]]
+        if given is None:
+            words = _choose(logits, nodes, None if draws is None else draws[rows, drafts.length])
         else:
-            words[free] = _sample(logits, nodes[free], draws[rows[free], drafts.length])
+            words = column.index_select(0, rows)
+            free = (words == PAD).nonzero()[:, 0]
+            words[free] = _choose(logits, nodes[free], None if draws is None else draws[rows[free], drafts.length])
         column.index_copy_(0, rows, words)
         if on_words and drafts.is_free:
             on_words(words)
@@ -96,15 +96,20 @@ def write_sentences(
             break
         if briefs is None and len(going) == len(rows):
             drafts.extend(None, words)
-            continue
-        rows, vocabulary = rows[going], logits.shape[1]
-        branches, nodes = (nodes * vocabulary + words)[going].unique(return_inverse=True)
-        drafts.extend(branches // vocabulary, branches % vocabulary)
+        elif briefs is None:
+            rows, nodes = rows[going], nodes[: len(going)]
+            drafts.extend(going, words[going])
+        else:
+            rows, vocabulary = rows[going], logits.shape[1]
+            branches, nodes = (nodes * vocabulary + words)[going].unique(return_inverse=True)
+            drafts.extend(branches // vocabulary, branches % vocabulary)
     return sentences
 
 
-def _sample(logits: Tensor, nodes: Tensor, draws: Tensor) -> Tensor:
-    """Invert the distribution of each `logits[node]` at its draw."""
+def _choose(logits: Tensor, nodes: Tensor, draws: Tensor | None) -> Tensor:
+    """Invert the distribution of each `logits[node]` at its draw, or without draws take its likeliest word."""
+    if draws is None:
+        return logits.max(1).indices.index_select(0, nodes)
     cumulative = logits.softmax(1).cumsum_(1).index_select(0, nodes)
     return torch.searchsorted(cumulative, draws[:, None] * cumulative[:, -1:])[:, 0]
 

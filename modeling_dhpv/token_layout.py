@@ -28,6 +28,11 @@ def align_right(ids: Tensor) -> Tensor:
     return align_left(ids.flip(1)).flip(1)
 
 
+def move_right(ids: Tensor) -> Tensor:
+    """Like `align_right`, but as wide as `ids`, which spares a wait for the device."""
+    return ids.gather(1, (ids != PAD).argsort(dim=1, stable=True))
+
+
 def to_grid(ids: Tensor) -> Tensor:
     """Flat ids (paragraphs, length), padded anywhere, as a grid (paragraphs, sentences, words)."""
     ids = align_left(ids)

@@ -11,7 +11,7 @@ from transformers import (
 )
 
 from .generation_options import GenerationOptions
-from .token_layout import FULL_STOP, PAD, START, UNKNOWN, align_right, in_current_sentence, keep
+from .token_layout import FULL_STOP, PAD, START, UNKNOWN, align_right, keep, move_right
 from .worker import Lexicon, Prefixes
 
 
@@ -21,7 +21,7 @@ class WordRules:
         self.has_subwords = lexicon.tokens_per_word > 1
         self.max_tokens = options.max_sentence_words * lexicon.tokens_per_word
         self.unwritten = lexicon.unwritten.nonzero()[:, 0]
-        self.not_openers = (~lexicon.starts_word).nonzero()[:, 0]
+        self.not_openers = ~lexicon.starts_word
         # What an earlier use adds to a logit: a trigram's by the word's place in its sentence, a word's by the word.
         self.trigram_shifts = torch.full((self.max_tokens + 1, 1), -float(options.trigram_penalty), device=device)
         if options.opening_trigram_penalty is not None:
@@ -57,9 +57,9 @@ class WordRules:
             history = torch.nn.functional.pad(prefixes.history, (1, 0), value=START)
             for constrain in self.constraints:
                 logits = constrain(history, logits)
-        if self.has_subwords:
+        if self.has_subwords and prefixes.may_have(self.options.max_sentence_words):
             self._close_after_last_word(logits, prefixes)
-        self._keep_sentences_whole(logits.detach(), prefixes.lengths)
+        self._keep_sentences_whole(logits.detach(), prefixes)
         if self.constraints and logits.amax(1).isinf().any():
             raise ValueError("bad_words_ids, no_repeat_ngram_size or logits_processor leave no word to write")
         if self.options.temperature != 1:
@@ -80,18 +80,18 @@ class WordRules:
     def _penalise_repeats(self, logits: Tensor, prefixes: Prefixes) -> None:
         if self.has_subwords:  # a word stands for itself by its first piece, and is never stopped halfway
             whole = ~self.lexicon.continues_word[prefixes.history]
-            lengths = (whole & in_current_sentence(*prefixes)).sum(1)
-            prefixes = Prefixes(align_right(keep(prefixes.history, whole)), lengths)
+            lengths = (whole & prefixes.in_sentence).sum(1)
+            prefixes = Prefixes(move_right(keep(prefixes.history, whole)), lengths)
         history = prefixes.history
         if (self.options.trigram_penalty or self.options.opening_trigram_penalty) and history.shape[1] > 2:
             repeats = (history[:, :-2] == history[:, -2:-1]) & (history[:, 1:-1] == history[:, -1:])
             logits.scatter_add_(1, history[:, 2:], repeats * self.trigram_shifts.index_select(0, prefixes.lengths))
         if self.options.repeat_penalty:
-            logits.scatter_add_(1, history, self.repeat_shifts[history] * in_current_sentence(*prefixes))
+            logits.scatter_add_(1, history, self.repeat_shifts[history] * prefixes.in_sentence)
 
     def _close_after_last_word(self, logits: Tensor, prefixes: Prefixes) -> None:
         """At the limit, a word may still be finished, and the chance of starting another goes to the full stop."""
-        words = self.count_words(keep(prefixes.history, in_current_sentence(*prefixes)))
+        words = self.count_words(keep(prefixes.history, prefixes.in_sentence))
         full = (words >= self.options.max_sentence_words).nonzero()[:, 0]
         if len(full):
             rows, starts = logits[full], self.lexicon.starts_word
@@ -99,15 +99,17 @@ class WordRules:
             closed[:, FULL_STOP] = torch.cat([rows[:, starts], rows[:, FULL_STOP, None]], dim=1).logsumexp(1)
             logits[full] = closed
 
-    def _keep_sentences_whole(self, logits: Tensor, lengths: Tensor) -> None:
+    def _keep_sentences_whole(self, logits: Tensor, prefixes: Prefixes) -> None:
         """No special token, a word first, and a full stop at the limit."""
         logits[:, : UNKNOWN + 1] = -torch.inf
         if self.has_subwords:
             logits.index_fill_(1, self.unwritten, -torch.inf)
-        opening = (lengths == 0).nonzero()
-        if len(opening):
-            logits[opening, self.not_openers] = -torch.inf
-        closing = (lengths == self.max_tokens).nonzero()[:, 0]
-        if len(closing):
+        if prefixes.length == 0:
+            logits.masked_fill_(self.not_openers, -torch.inf)
+        elif prefixes.length is None:
+            opening = (prefixes.lengths == 0).nonzero()[:, 0]
+            logits[opening] = logits[opening].masked_fill_(self.not_openers, -torch.inf)
+        if prefixes.may_have(self.max_tokens):
+            closing = (prefixes.lengths == self.max_tokens).nonzero()[:, 0]
             logits[closing] = -torch.inf
             logits[closing, FULL_STOP] = 0

@@ -10,10 +10,7 @@ from torch.nn import functional
 
 from .layers import ChosenLogProbs
 from .manager import Scene, masked_mean
-from .token_layout import PAD
-
-# The logits of this many words stay in the processor's cache from their product to their softmax.
-WORDS_PER_CHUNK = 512
+from .token_layout import PAD, in_current_sentence
 
 
 class Briefs(NamedTuple):
@@ -33,6 +30,15 @@ class Prefixes(NamedTuple):
 
     history: Tensor  # the paragraph so far, aligned right: (rows, length)
     lengths: Tensor  # how many of those tokens belong to the current sentence: (rows,)
+    length: int | None = None  # all of `lengths`, if they are the same: reading them would wait for the device
+
+    @property
+    def in_sentence(self) -> Tensor:
+        return in_current_sentence(self.history, self.lengths)
+
+    def may_have(self, count: int) -> bool:
+        """Whether any sentence may have at least that many tokens."""
+        return self.length is None or self.length >= count
 
 
 class Lexicon(NamedTuple):
@@ -63,6 +69,7 @@ class Worker(nn.Module, ABC):
 
     attends: bool
     state_size: int
+    words_per_chunk: int  # their logits stay in the processor's cache from their product to their softmax
 
     @abstractmethod
     def lexicon(self) -> Lexicon: ...
@@ -110,7 +117,7 @@ class Worker(nn.Module, ABC):
         lines = functional.pad(torch.cat([briefs.before, words], dim=1), (words.shape[1], 0))
         windows = lines.unfold(1, briefs.before.shape[1] + words.shape[1], 1)
         written = (briefs.before != PAD).sum(1)[sentences] + lengths
-        chunks = (field.split(WORDS_PER_CHUNK) for field in (states, words[mask], sentences, lengths, written))
+        chunks = (field.split(self.words_per_chunk) for field in (states, words[mask], sentences, lengths, written))
         for vectors, targets, rows, places, counts in zip(*chunks, strict=True):
             prefixes = Prefixes(windows[rows, places, windows.shape[2] - int(counts.max()) :], places)
             logits = output_layer(vectors, prefixes)

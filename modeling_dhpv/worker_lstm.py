@@ -10,7 +10,7 @@ from .configuration_dhpv import DHPVConfig
 from .layers import Dropout, Linear
 from .manager import Scene, masked_mean
 from .recurrence import LSTMState, Recurrence
-from .token_layout import FULL_STOP, PAD, START, in_current_sentence, spread
+from .token_layout import FULL_STOP, PAD, START, spread
 from .worker import Briefs, Lexicon, OutputLayer, Prefixes, Worker
 
 
@@ -27,6 +27,8 @@ class WordEmbedding(nn.Embedding):
 
 
 class LSTMWorker(Worker):
+    words_per_chunk = 512
+
     def __init__(self, config: DHPVConfig) -> None:
         super().__init__()
         size, embedding_size = config.hidden_size, config.embedding_size
@@ -102,7 +104,7 @@ class LSTMWorker(Worker):
             if coverage is not None:
                 history = prefixes.history
                 uses = coverage.index_select(0, history.flatten()).view(*history.shape, 2)
-                shifts = uses[..., 0] * (history != PAD) + uses[..., 1] * in_current_sentence(*prefixes)
+                shifts = uses[..., 0] * (history != PAD) + uses[..., 1] * prefixes.in_sentence
                 logits.scatter_add_(1, history, shifts)
             return logits
 

@@ -33,6 +33,7 @@ class PretrainedWorker(Worker):
     """Its ids are the base's plus `RESERVED`, and FULL_STOP is the base's dot where that ends a sentence."""
 
     attends = True
+    words_per_chunk = 128
     starts_word: Tensor
     continues_word: Tensor
     unwritten: Tensor
@@ -74,12 +75,13 @@ class PretrainedWorker(Worker):
         def logits(states: Tensor, prefixes: Prefixes) -> Tensor:
             last = states[:, : self.config.embedding_size]
             scores = base.scores(last)
-            logits = scores.new_full((len(last), self.config.vocab_size), -torch.inf, dtype=torch.float32)
+            logits = scores.new_empty((len(last), self.config.vocab_size), dtype=torch.float32)
+            logits[:, :RESERVED] = -torch.inf
             logits[:, RESERVED:] = scores[:, : self.config.vocab_size - RESERVED]
             # "3.5", "Mr." and a full stop share the base's dot, whose probability a gate divides between our two ids.
             ends = last.float() @ self.dot_gate.float() * len(self.dot_gate) ** -0.5 + DOT_BIAS
-            shares = functional.logsigmoid(torch.stack([ends, -ends], dim=1))
-            logits[:, [FULL_STOP, RESERVED + dot]] = scores[:, dot, None].float() + shares
+            logits[:, FULL_STOP] = scores[:, dot] + functional.logsigmoid(ends)
+            logits[:, RESERVED + dot] = scores[:, dot] + functional.logsigmoid(-ends)
             return logits
 
         return logits
@@ -94,7 +96,7 @@ class PretrainedWorker(Worker):
         tree, first = self._new_tree(scene.notes), len(self.config.prompt_ids[0])
         regions, layers = slice(first, first + scene.mask.shape[1]), len(self.adapters)
         looks: list[Tensor] = []
-        tree.watch = lambda layer, weights: looks.append(weights[:, regions].float()) if layer >= layers // 2 else None
+        tree.watch = lambda layer, weights: looks.append(weights[..., regions].float().mean((1, 2))) if layer >= layers // 2 else None
         rows: dict[Node, int] = {}
         nodes = self._follow(tree, briefs, words, rows)
         weights = torch.stack(looks).sum(0)[[rows[node] for node in nodes]]

@@ -152,7 +152,7 @@ def _load_encoder(
     # Loading may draw random numbers, and a seeded run must not depend on whether its features were cached.
     with torch.random.fork_rng(devices=[]):
         if tokens:
-            return TokenEncoder(name, revision, device).to(device).eval()
+            return ready_on(device, TokenEncoder(name, revision, device))
         if saved.get("architecture") == "vgg16":
             return ready_on(device, VGGEncoder(name, revision, image_size, saved["pretrained_cfg"]))
         if "pretrained_cfg" in saved:

@@ -19,7 +19,9 @@ def attend_head_by_head(
 ) -> tuple[Tensor, None]:
     """One photo's unmasked attention. In bfloat16 on a CPU, this takes half the time of torch's fused kernel."""
     heads = zip(queries[0] * scaling, keys[0], values[0], strict=True)
-    return torch.stack([(query @ key.T).softmax(1) @ value for query, key, value in heads], dim=1)[None], None
+    # oneDNN's softmax takes two thirds of the time of torch's own, both copies included.
+    mixed = [(query @ key.T).to_mkldnn().softmax(1).to_dense() @ value for query, key, value in heads]
+    return torch.stack(mixed, dim=1)[None], None
 
 
 AttentionInterface.register(HEAD_BY_HEAD, attend_head_by_head)
@@ -49,6 +51,8 @@ class TokenEncoder(nn.Module):
         # The models were trained in bfloat16, so float32 would only be slower.
         dtype = torch.bfloat16 if config.dtype == torch.bfloat16 and has_fast_bfloat16(device) else torch.float32
         attention = HEAD_BY_HEAD if device.type == "cpu" and dtype == torch.bfloat16 else "sdpa"
+        if attention == HEAD_BY_HEAD and config.vision_config.hidden_act == "gelu_pytorch_tanh":
+            config.vision_config.hidden_act = "gelu"  # within 0.0005 of the tanh form, in a sixth of its time
         self.network = load_pretrained(
             AutoModelForImageTextToText, name, revision, config=config, dtype=dtype, attn_implementation=attention
         ).model

@@ -50,7 +50,8 @@ def test_operators_are_named_as_in_the_table(lacking):
 
 @pytest.mark.parametrize("worker", ["lstm", "pretrained"])
 def test_generation_uses_only_what_mps_has(worker, lacking, tiny_model, tiny_pretrained, monkeypatch):
-    monkeypatch.setattr(layers, "make_product", layers.plain_product)  # the packed one is for CPU tensors only
+    for hook in ("make_product", "make_coarse_product"):  # the packed ones are for CPU tensors only
+        monkeypatch.setattr(layers, hook, layers.plain_product)
     load_base.cache_clear()  # a base in memory keeps its packed output layer
     judges = {"has_value_network": True, "has_confidence": True}
     model = tiny_model(**judges) if worker == "lstm" else tiny_pretrained(**judges)[0]

@@ -63,7 +63,7 @@ def plain_loss(model, photo, sentences):
 
 @pytest.mark.parametrize("architecture", [{}, PAPER], ids=["default", "paper"])
 def test_loss_and_gradient_equal_a_plain_reading_of_the_equations(tiny_model, architecture, monkeypatch):
-    monkeypatch.setattr("dhpv.worker.WORDS_PER_CHUNK", 4)
+    monkeypatch.setattr("dhpv.worker_lstm.LSTMWorker.words_per_chunk", 4)
     model, photos = tiny_model(**architecture), features()
     paragraphs = [[[4, 5, 4, 3], [6, 3]], [[7, 3], [8, 8, 9, 3], [7, 8, 3]]]
     expected = sum(plain_loss(model, *pair) for pair in zip(photos, paragraphs, strict=True)) / 2
