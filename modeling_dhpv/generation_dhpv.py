@@ -1,6 +1,6 @@
 """`generate()`, as transformers users know it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin
 from transformers.generation.streamers import BaseStreamer
 
+from .ensemble import Ensemble, check_members
 from .generation_limits import TokenLimits
 from .generation_options import GenerationOptions
 from .generation_output import ParagraphOutput, Review, explain
@@ -25,6 +26,7 @@ class DHPVGenerationMixin(GenerationMixin):
         *tensors: Tensor | None,
         generation_config: GenerationConfig | None = None,
         streamer: BaseStreamer | None = None,
+        ensemble: Sequence[Any] = (),
         **arguments: Any,
     ) -> Tensor | ParagraphOutput:
         """Write a paragraph for each photo.
@@ -34,6 +36,7 @@ class DHPVGenerationMixin(GenerationMixin):
                 of `GenerationOptions`.
             generation_config: More options. What it leaves unset stays as the checkpoint has it.
             streamer: Receives the opening and then each token of a single greedy or sampled paragraph.
+            ensemble: Other models with the same processor, whose probabilities are averaged with this one's.
 
         Returns:
             Token ids (photos x num_return_sequences, length), or with `return_dict_in_generate` a `ParagraphOutput`.
@@ -42,25 +45,36 @@ class DHPVGenerationMixin(GenerationMixin):
         if streamer is not None:
             arguments.setdefault("num_beams", 1)
         options = GenerationOptions.resolve(self.generation_config, generation_config, **arguments)
-        was_training = self.training
-        if was_training:
-            self.eval()
+        check_members(self, ensemble)
+        if ensemble and options.output_scores:
+            raise ValueError("output_scores cannot go with an ensemble")
+        models = [self, *ensemble]
+        in_training = [model.eval() for model in models if model.training]
         try:
-            return self._write(self.see(*inputs.photos), align_left(inputs.openings()), options, streamer)
+            scenes = [model.see(*inputs.photos) for model in models]
+            halves = [Ensemble(models, scenes)] * 2 if ensemble else [self.manager, self.worker]
+            return self._write(halves, scenes[0], align_left(inputs.openings()), options, streamer)
         finally:
-            if was_training:
-                self.train()
+            for model in in_training:
+                model.train()
 
     def _write(
-        self: Any, scene: Scene, openings: Tensor, options: GenerationOptions, streamer: BaseStreamer | None
+        self: Any,
+        halves: Sequence[Any],
+        scene: Scene,
+        openings: Tensor,
+        options: GenerationOptions,
+        streamer: BaseStreamer | None,
     ) -> Tensor | ParagraphOutput:
+        """`halves` are the Manager and the Worker that write."""
+
         def judge(paragraphs: Tensor, photos: Tensor) -> Tensor:
             return self.require("value_network").paragraph_values(self.read(scene, to_grid(paragraphs), photos))
 
         def review(paragraphs: Tensor) -> Review:
             grid, given = to_grid(paragraphs), (openings != PAD).sum(1).repeat_interleave(options.num_return_sequences)
             is_new = (grid != PAD) & ((grid != PAD).flatten(1).cumsum(1) > given[:, None]).view_as(grid)
-            if not (self.config.has_confidence and (options.min_confidence or options.return_dict_in_generate)):
+            if not self.config.has_confidence:
                 return Review(grid, is_new, sentence_mask(grid), None)
             confidences = self.value_network.confidences(self.read(scene, grid))
             # A repeat is as likely to be true as what it repeats, so its confidence alone would keep it.
@@ -83,7 +97,7 @@ class DHPVGenerationMixin(GenerationMixin):
             )
         rules, limits = WordRules(self.worker.lexicon(), options), TokenLimits(options, openings.shape[1])
         stream = None if streamer is None else _Stream(streamer, openings, options, limits, review)
-        sequences = ParagraphWriter(self.manager, self.worker, scene, rules, judge, stream).write(openings, limits)
+        sequences = ParagraphWriter(halves[0], halves[1], scene, rules, judge, stream).write(openings, limits)
         if streamer is not None:
             streamer.end()
         if options.return_dict_in_generate:
@@ -115,10 +129,14 @@ class _Stream:
         shown = self.written = torch.cat([self.written, word[None]], dim=1)
         self.new_tokens += 1
         self.is_cut = self.new_tokens == self.limits.most_of(shown[0], self.new_tokens)
-        if self.options.min_confidence:
-            if word != FULL_STOP and not self.is_cut:
-                return
-            shown = self.review(self.written).sequences
+        put_confidences = getattr(self.streamer, "put_confidences", None)
+        if (self.options.min_confidence or put_confidences) and (self.is_cut or word == FULL_STOP):
+            review = self.review(self.written)
+            shown = review.sequences
+            if put_confidences and review.confidences is not None:
+                put_confidences(review.confidences[review.kept].tolist())
+        elif self.options.min_confidence:
+            return
         for token in shown[0, self.sent :].cpu():
             self.streamer.put(token[None])
         self.sent = shown.shape[1]

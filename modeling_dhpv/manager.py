@@ -22,18 +22,26 @@ class Scene(NamedTuple):
     mean_features: Tensor  # standardised, for the value networks: (photos, region_size)
     notes: Any  # the Worker's own
 
-    def by_photo(self, attend: Callable[[Tensor], Tensor], rows: Tensor, photos: Tensor) -> Tensor:
-        """Call `attend` on `rows` stacked as (photos, most rows of a photo, size), and unstack its result.
 
-        This spares each row a copy of its photo's regions. `photos` (rows,) must be sorted.
-        """
-        if len(self.mask) == 1:
+class ByPhoto:
+    """Stacks rows as (photos, most rows of a photo, size), which spares each row a copy of its photo's regions.
+
+    `photos` (rows,) must be sorted.
+    """
+
+    def __init__(self, scene: Scene, photos: Tensor) -> None:
+        self.count = len(scene.mask)
+        if self.count > 1:
+            ranks = rank_in_group(photos)
+            self.depth = int(ranks.max()) + 1
+            self.places = photos * self.depth + ranks
+
+    def __call__(self, attend: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        """`attend` of the stacked `rows`, unstacked."""
+        if self.count == 1:
             return attend(rows[None])[0]
-        ranks = rank_in_group(photos)
-        depth = int(ranks.max()) + 1
-        places = photos * depth + ranks
-        stacked = rows.new_zeros(len(self.mask) * depth, rows.shape[1]).index_copy(0, places, rows)
-        return attend(stacked.view(len(self.mask), depth, -1)).flatten(0, 1).index_select(0, places)
+        stacked = rows.new_zeros(self.count * self.depth, rows.shape[1]).index_copy(0, self.places, rows)
+        return attend(stacked.view(self.count, self.depth, -1)).flatten(0, 1).index_select(0, self.places)
 
 
 class Plan(NamedTuple):
@@ -65,7 +73,8 @@ def masked_mean(vectors: Tensor, mask: Tensor) -> Tensor:
 class Manager(nn.Module):
     def __init__(self, config: DHPVConfig) -> None:
         super().__init__()
-        size, self.sets_topics = config.hidden_size, config.topics
+        size = self.topic_size = config.hidden_size
+        self.sets_topics = config.topics
         self.region_projection = nn.Linear(config.region_size, size)
         self.attention_gates = Linear(config.embedding_size + size, 4 * size)
         self.attention_lstm = Recurrence(size)
@@ -115,7 +124,7 @@ class Manager(nn.Module):
 
         match = scene.keys.index_select(0, photos).add_(self.region_query(focus)[:, None]).tanh_()
         attention = self.region_score(match)[..., 0].masked_fill(~scene.mask[photos], -torch.inf).softmax(1)
-        attended = scene.by_photo(lambda weights: weights @ scene.vectors, attention, photos)
+        attended = ByPhoto(scene, photos)(lambda weights: weights @ scene.vectors, attention)
 
         hidden = advance(self.manager_lstm, self.manager_gates(self.dropout(torch.cat([attended, focus], dim=1))))
         topics = self.topic(hidden) if self.sets_topics else torch.zeros_like(hidden)

@@ -86,7 +86,7 @@ class ParagraphWriter:
         """Let the Manager read the opening sentences."""
         previous = self.worker.encode_sentences(photos.new_full((len(photos), 1), PAD))
         state = self.manager.initial_state(len(photos))
-        outlines = state.manager.hidden[:, None, :][:, :0]
+        outlines = self.scene.mean.new_zeros(len(photos), 0, self.manager.topic_size, dtype=previous.dtype)
         for sentences in to_grid(history).unbind(1) if history.numel() else ():
             present = sentence_mask(sentences)[:, None]
             plan, after = self.manager.step(self.scene, photos, previous, state)

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from .configuration_dhpv import DHPVConfig
 from .layers import Dropout, Linear
-from .manager import Scene, masked_mean
+from .manager import ByPhoto, Scene, masked_mean
 from .recurrence import LSTMState, Recurrence
 from .token_layout import FULL_STOP, PAD, START, spread
 from .worker import Briefs, Lexicon, OutputLayer, Prefixes, Worker
@@ -61,7 +61,7 @@ class LSTMWorker(Worker):
         """The words' share of Eq. 5's gates."""
         return self.embedding.project(words, self.embedding_gates)
 
-    def look(self, hidden: Tensor, scene: Scene, photos: Tensor, contents: Tensor) -> Tensor:
+    def look(self, hidden: Tensor, scene: Scene, by_photo: ByPhoto, contents: Tensor) -> Tensor:
         """Each head's mix of its part of `contents` (photos, regions, size), by its attention to the regions."""
         assert self.region_query is not None
 
@@ -72,12 +72,12 @@ class LSTMWorker(Worker):
             inputs = by_head(queries), by_head(scene.vectors), by_head(contents), scene.mask[:, None, None]
             return functional.scaled_dot_product_attention(*inputs).transpose(1, 2).flatten(2)
 
-        return scene.by_photo(attend, self.region_query(hidden), photos)
+        return by_photo(attend, self.region_query(hidden))
 
-    def read(self, hidden: Tensor, scene: Scene, photos: Tensor) -> Tensor:
+    def read(self, hidden: Tensor, scene: Scene, by_photo: ByPhoto) -> Tensor:
         """From LSTM states (rows, hidden_size) to the vectors that the output layer scores."""
         if self.heads:
-            hidden = torch.cat([hidden, self.look(hidden, scene, photos, scene.vectors)], dim=1)
+            hidden = torch.cat([hidden, self.look(hidden, scene, by_photo, scene.vectors)], dim=1)
         return self.readout(self.dropout(hidden))
 
     def hidden_states(self, briefs: Briefs, words: Tensor) -> Tensor:
@@ -89,11 +89,13 @@ class LSTMWorker(Worker):
     def attention(self, scene: Scene, briefs: Briefs, words: Tensor) -> Tensor:
         mask, (photos, count) = words != PAD, scene.mask.shape
         one_hot = torch.eye(count).to(scene.vectors).repeat(1, self.heads).expand(photos, -1, -1)
-        weights = self.look(self.hidden_states(briefs, words), scene, briefs.photos[mask.nonzero()[:, 0]], one_hot)
+        by_photo = ByPhoto(scene, briefs.photos[mask.nonzero()[:, 0]])
+        weights = self.look(self.hidden_states(briefs, words), scene, by_photo, one_hot)
         return masked_mean(spread(weights.unflatten(1, (self.heads, count)).mean(1), mask), mask)
 
     def states(self, scene: Scene, briefs: Briefs, words: Tensor) -> Tensor:
-        return self.read(self.hidden_states(briefs, words), scene, briefs.photos[(words != PAD).nonzero()[:, 0]])
+        by_photo = ByPhoto(scene, briefs.photos[(words != PAD).nonzero()[:, 0]])
+        return self.read(self.hidden_states(briefs, words), scene, by_photo)
 
     def output_layer(self) -> OutputLayer:
         # What an earlier use in the paragraph, and one in the sentence, adds to a word's logit: (vocabulary, 2)
@@ -140,13 +142,15 @@ class LSTMDecoder:
         self.tables: WordTables = scene.notes
         self.topic_gates = worker.topic_gates(briefs.topics)
         self.state: LSTMState | None = None
+        self.of_rows: tuple[Tensor, ByPhoto] | None = None  # the same from word to word, until the rows change
 
     def step(self, words: Tensor, briefs: Tensor, prefixes: Prefixes) -> Tensor:
-        gates = self.tables.gates(words).add_(self.topic_gates.index_select(0, briefs))
-        self.state = self.worker.lstm.step(gates, self.state)
-        states = self.worker.read(self.state.hidden, self.scene, self.photos.index_select(0, briefs))
-        return self.tables.output_layer(states, prefixes)
+        if self.of_rows is None:
+            self.of_rows = self.topic_gates.index_select(0, briefs), ByPhoto(self.scene, self.photos[briefs])
+        topic_gates, by_photo = self.of_rows
+        self.state = self.worker.lstm.step(self.tables.gates(words).add_(topic_gates), self.state)
+        return self.tables.output_layer(self.worker.read(self.state.hidden, self.scene, by_photo), prefixes)
 
     def select(self, rows: Tensor) -> None:
         assert self.state is not None
-        self.state = self.state.select(rows)
+        self.state, self.of_rows = self.state.select(rows), None

@@ -51,13 +51,13 @@ class Detector(nn.Module):
         self.input_format = InputFormat.from_pretrained(name, revision, image_size)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """(50, 4) boxes for one photo, the likeliest first."""
+        """(photos, 50, 4) boxes, the likeliest first."""
         detected = self.network(pixel_values=pixels)
-        objectness = -detected.logits[0].log_softmax(-1)[:, -1].cpu()  # the last class is "no object"
-        centres, sides = detected.pred_boxes[0].cpu().split(2, dim=1)
+        objectness = -detected.logits.log_softmax(-1)[..., -1].cpu()  # the last class is "no object"
+        centres, sides = detected.pred_boxes.cpu().split(2, dim=2)
         sides = sides.clamp(min=MIN_SIDE)
-        boxes = torch.cat([centres - sides / 2, centres + sides / 2], dim=1).clamp(0, 1)
-        return choose_boxes(boxes, objectness, NUM_REGIONS)
+        boxes = torch.cat([centres - sides / 2, centres + sides / 2], dim=2).clamp(0, 1)
+        return torch.stack([choose_boxes(*photo, NUM_REGIONS) for photo in zip(boxes, objectness, strict=True)])
 
 
 def choose_boxes(boxes: Tensor, scores: Tensor, count: int) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ from .regions_vgg import VGGEncoder
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 PYRAMID, TOKENS = "pyramid", "tokens"
+# Photos at a time.
+CPU_BATCH, ACCELERATOR_BATCH = 1, 16
 
 Device = torch.device | str | None
 
@@ -112,7 +115,7 @@ class RegionEncoder:
     def encode_each(self, photos: Iterable[Photo], device: Device = None) -> Iterator[Regions | PhotoError]:
         """Each photo's regions, or why it has none. The next photos are read and decoded while the network runs.
 
-        The network takes one photo at a time: a matrix product rounds differently with the size of its batch.
+        A CPU takes one photo at a time, which is as fast there, and keeps a photo's rounding the same in any batch.
         """
         device = torch.device(device or "cpu")
         encoder = _load_encoder(self.encoder, self.settings["revision"], self.image_size, self.boxes == TOKENS, device)
@@ -124,18 +127,23 @@ class RegionEncoder:
             image = read_photo(photo)
             return [network.input_format.pixels(image) for network in (encoder, detector) if network is not None]
 
-        for pixels in read_ahead(read, photos):
-            if isinstance(pixels, PhotoError):
-                yield pixels
-                continue
+        def encode(batch: list[list[Tensor]]) -> Iterator[Regions]:
+            pixels = [torch.cat(photos).to(device) for photos in zip(*batch, strict=True)]
             with torch.no_grad(), torch.autocast(device.type, enabled=False):
                 if isinstance(encoder, TokenEncoder):
-                    features = encoder(pixels[0].to(device))
-                    boxes = pyramid_boxes((math.isqrt(len(features)),))
+                    features = encoder(pixels[0])
+                    boxes = pyramid_boxes((math.isqrt(features.shape[1]),)).repeat(len(batch), 1, 1)
                 else:
-                    boxes = pyramid_boxes() if detector is None else detector(pixels[1].to(device))
-                    features = encoder(pixels[0].to(device), boxes)
-            yield Regions(features.half().cpu(), boxes)
+                    boxes = pyramid_boxes().repeat(len(batch), 1, 1) if detector is None else detector(pixels[1])
+                    features = encoder(pixels[0], boxes)
+            yield from map(Regions, features.half().cpu(), boxes)
+
+        size = CPU_BATCH if device.type == "cpu" else ACCELERATOR_BATCH
+        stream = read_ahead(read, photos, depth=max(size, 8))
+        while batch := list(islice(stream, size)):
+            encoded = encode([pixels for pixels in batch if not isinstance(pixels, PhotoError)])
+            for pixels in batch:
+                yield pixels if isinstance(pixels, PhotoError) else next(encoded)
 
 
 def _absolute_if_local(name: str | Path) -> str:

@@ -162,11 +162,12 @@ class GridEncoder(nn.Module):
         self.input_format = InputFormat.from_pretrained(name, revision, image_size).with_own_steps(name, revision)
 
     def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:
-        hidden = self.network(pixel_values=pixels).last_hidden_state[0]
-        if hidden.ndim == 2:  # a square of patches, after any class and register tokens
-            side = math.isqrt(len(hidden))
-            hidden = hidden[-(side**2) :].T.unflatten(1, (side, side))
-        return box_means(hidden, boxes).flatten(1)
+        """(photos, boxes, size)."""
+        hidden = self.network(pixel_values=pixels).last_hidden_state
+        if hidden.ndim == 3:  # a square of patches, after any class and register tokens
+            side = math.isqrt(hidden.shape[1])
+            hidden = hidden[:, -(side**2) :].mT.unflatten(2, (side, side))
+        return torch.stack([box_means(*photo).flatten(1) for photo in zip(hidden, boxes, strict=True)])
 
 
 def load_pretrained(model_class: Any, name: str, revision: str | None, **options: Any) -> Any:

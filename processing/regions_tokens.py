@@ -61,9 +61,10 @@ class TokenEncoder(nn.Module):
         self.input_format = InputFormat.from_pretrained(name, revision, config.vision_config.image_size)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """(tokens, size), in reading order."""
+        """(photos, tokens, size), in reading order."""
         pixels = pixels.to(self.network.dtype)
-        [tokens] = self.network.get_image_features(pixels[None] if self.takes_tiles else pixels).pooler_output
-        if math.isqrt(len(tokens)) ** 2 != len(tokens):
-            raise ValueError(f"{self.network.name_or_path}: its {len(tokens)} image tokens do not lie on a square grid")
-        return tokens
+        tokens = self.network.get_image_features(pixels[:, None] if self.takes_tiles else pixels).pooler_output
+        count = len(tokens[0])
+        if math.isqrt(count) ** 2 != count:
+            raise ValueError(f"{self.network.name_or_path}: its {count} image tokens do not lie on a square grid")
+        return torch.stack(list(tokens))

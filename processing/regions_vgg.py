@@ -43,4 +43,5 @@ class VGGEncoder(nn.Module):
 
     def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:
         # 14 x 14 is what pool5 saw in training, so the box of a whole 224-pixel photo gets VGG's own fc7.
-        return self.head(box_means(self.convolutions(pixels)[0], boxes, bins=14))
+        photos = zip(self.convolutions(pixels), boxes, strict=True)
+        return torch.stack([self.head(box_means(*photo, bins=14)) for photo in photos])

@@ -32,6 +32,14 @@ def private_feature_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def device():
+    """The accelerator, if there is one."""
+    import torch
+
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+@pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs the Stanford paragraphs in ../shared/data")

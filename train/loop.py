@@ -5,6 +5,7 @@ import math
 import signal
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
+from .data.examples import Batch
 from .data.schedule import Schedule
 from .recipe import STAGES, StageSettings
 from .run.checkpoints import Checkpoints, TrainingState
@@ -83,6 +85,8 @@ class Loop:
         last_steps = {entry["stage"]: entry["step"] for entry in folder.read_metrics() if entry["stage"] != stage.name}
         self.earlier_steps = sum(last_steps.values())
         self.unlogged: list[tuple[int, dict[str, float]]] = []
+        self.reader = ThreadPoolExecutor(1)
+        self.readings: dict[int, Future[list[Batch]]] = {}
 
     def run(self, start_counts: bool) -> None:
         """Train to the stage's end. With `start_counts`, the model as it comes competes for best too."""
@@ -134,23 +138,40 @@ class Loop:
         self.processes.wait()
         raise Interrupted(f"{self.stage.name}: saved after step {self.state.progress.step}; the same command resumes")
 
+    def read(self, step: int, generator: torch.Generator | None = None) -> Iterator[Batch]:
+        """This process's share of a step, in the parts whose gradients are accumulated."""
+        share = self.schedule[step].examples[self.processes.rank :: self.processes.count]
+        for part in filter(len, np.array_split(share, self.options.gradient_accumulation_steps)):
+            yield self.stage.batch(part, generator)
+
+    def read_ahead(self, step: int) -> list[Batch]:
+        """Like `read`, and a thread starts on the next step, for which an accelerator would otherwise wait."""
+        self.readings = {
+            ahead: self.readings.get(ahead)
+            or self.reader.submit(list, self.read(ahead, torch.Generator().manual_seed(self.seed_of(ahead))))
+            for ahead in range(step, min(step + 2, self.steps))
+        }
+        return self.readings[step].result()
+
+    def seed_of(self, step: int) -> int:
+        return seed_from(self.seed, step, self.processes.rank)
+
     def train_step(self, step: int, signals: list[int]) -> bool:
         """One update. Returns whether any process has been asked to stop."""
         stage, processes = self.stage, self.processes
         examples, learning_rate, _, opens_phase = self.schedule[step]
         if opens_phase:
             self.state.optimizer.state.clear()
-        torch.manual_seed(seed_from(self.seed, step, processes.rank))
+        torch.manual_seed(self.seed_of(step))
         stage.model.requires_grad_(False).zero_grad()
         learning = [
             parameter for network in stage.networks(step) for parameter in network.requires_grad_().parameters()
         ]
 
         total = torch.zeros((), device=processes.device)
-        share = examples[processes.rank :: processes.count]
-        for part in filter(len, np.array_split(share, self.options.gradient_accumulation_steps)):
+        for part in self.read(step) if processes.device.type == "cpu" else self.read_ahead(step):
             stage.model.train()
-            losses = stage.losses(stage.batch(part).to(processes.device), step)
+            losses = stage.losses(part.to(processes.device), step)
             while True:
                 with processes.accelerator.autocast():
                     loss = next(losses, None)

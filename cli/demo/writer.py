@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -95,12 +96,18 @@ class _DraftStreamer(BaseStreamer):
     ) -> None:
         self.decode, self.on_sentence, self.on_token = decode, on_sentence, on_token
         self.ids: list[int] = []
+        self.confidences: list[float] = []
+
+    def put_confidences(self, confidences: list[float]) -> None:
+        self.confidences = confidences
 
     def put(self, value: Tensor) -> None:
         self.on_token()
         self.ids += value.flatten().tolist()
         if self.ids[-1:] == [FULL_STOP_ID]:
-            sentences = [Sentence(self.decode(self.ids[span.start : span.stop])) for span in sentence_spans(self.ids)]
+            texts = [self.decode(self.ids[span.start : span.stop]) for span in sentence_spans(self.ids)]
+            pairs = zip(texts, chain(self.confidences, repeat(None)), strict=False)
+            sentences = [Sentence(text, confidence=confidence) for text, confidence in pairs]
             self.on_sentence(Paragraph(self.decode(self.ids), sentences))
 
     def end(self) -> None:

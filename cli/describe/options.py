@@ -7,12 +7,15 @@ from typing import Any
 DECODING_FLAGS = {
     "min_confidence": (float, "after the first sentence, leave out those whose chance of being true is lower (0 to 1)"),
     "num_beams": (int, "search with this many beams"),
+    "num_beam_groups": (int, "divide the beams into groups that search apart"),
+    "diversity_penalty": (float, "what a word costs a group for each beam of an earlier group that chose it"),
     "length_penalty": (float, "beams are ranked by their log-probability over their length to this power"),
     "temperature": (float, "when sampling, lower is more cautious"),
     "top_k": (int, "sample among this many likeliest words"),
     "top_p": (float, "sample among the likeliest words that hold this much probability"),
     "trigram_penalty": (float, "taken off a word's logit for each earlier use of the three words that it ends"),
     "repeat_penalty": (float, "taken off a word's logit for each earlier use of it in the same sentence"),
+    "repetition_penalty": (float, "as in transformers: above 1, the words already written are less likely"),
     "no_repeat_ngram_size": (int, "never repeat a run of this many words"),
     "min_words": (int, "add sentences until there are this many words"),
     "target_words": (int, "the sentence that reaches this many words is the last"),
@@ -26,6 +29,7 @@ DECODING_FLAGS = {
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
     add("--model", help="starter, small, or a checkpoint's folder or Hub id (default: starter)")
+    add("--ensemble", metavar="MODEL", action="append", help="a model that writes together with it; may be repeated")
     add("--revision", help="its branch, tag or commit on the Hub")
     add("--device", help="such as cpu or cuda:1 (default: cuda if there is one, or else cpu)")
 

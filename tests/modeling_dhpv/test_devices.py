@@ -1,14 +1,16 @@
-"""`pipeline()` picks Apple's MPS by itself, so generation keeps to the operators that torch has there."""
+"""What accelerators need. `pipeline()` picks Apple's MPS by itself, so generation keeps to its operators."""
 
 from importlib.resources import files
 
 import pytest
 import torch
 import yaml
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from dhpv import layers
 from dhpv.base_decoder import load_base
+from dhpv.token_layout import FULL_STOP
 
 ANY_DEVICE = {"MPS", "CompositeImplicitAutograd", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional"}
 
@@ -53,8 +55,7 @@ def test_generation_uses_only_what_mps_has(worker, lacking, tiny_model, tiny_pre
     for hook in ("make_product", "make_coarse_product"):  # the packed ones are for CPU tensors only
         monkeypatch.setattr(layers, hook, layers.plain_product)
     load_base.cache_clear()  # a base in memory keeps its packed output layer
-    judges = {"has_value_network": True, "has_confidence": True}
-    model = tiny_model(**judges) if worker == "lstm" else tiny_pretrained(**judges)[0]
+    model = build(worker, tiny_model, tiny_pretrained)
     photos, openings = torch.randn(2, 4, model.config.region_size), torch.tensor([[7, 3, 8], [0, 0, 0]])
     options = {"num_sentences": 3, "max_sentence_words": 2, "trigram_penalty": 1, "repeat_penalty": 1}
     with Operators() as used:
@@ -66,3 +67,63 @@ def test_generation_uses_only_what_mps_has(worker, lacking, tiny_model, tiny_pre
             model.generate(photos, **options, **search)
     assert {name for name in used.names if name in lacking or "::" in name} == set()
     assert torch.float64 not in used.dtypes
+
+
+def build(worker, tiny_model, tiny_pretrained):
+    judges = {"has_value_network": True, "has_confidence": True}
+    return tiny_model(**judges) if worker == "lstm" else tiny_pretrained(**judges)[0]
+
+
+class Waits(TorchFunctionMode):
+    """Counts the calls that make the host wait for a device."""
+
+    NAMES = frozenset({"tolist", "item", "nonzero", "unique", "equal", "cpu", "__bool__", "__int__", "__float__"})
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        indices = args[1] if function.__name__.endswith("etitem__") else ()
+        by_mask = any(getattr(part, "dtype", 0) == torch.bool for part in (indices if type(indices) is tuple else [indices]))
+        self.count += by_mask or function.__name__ in self.NAMES
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("worker", ["lstm", "pretrained"])
+@pytest.mark.parametrize("search", [{}, {"do_sample": True}])
+def test_a_token_waits_for_the_device_twice(worker, search, tiny_model, tiny_pretrained):
+    model, counts = build(worker, tiny_model, tiny_pretrained), []
+    photos, layer = torch.randn(3, 4, model.config.region_size), model.worker.output_layer()
+    options = {"num_sentences": 1, "trigram_penalty": 1, "repeat_penalty": 1, "max_sentence_words": 30}
+
+    def ending_after(length):
+        def logits(states, prefixes):
+            scores = layer(states, prefixes)
+            scores[:, FULL_STOP] = 1000 if prefixes.length == length else -1000
+            return scores
+
+        return lambda: logits
+
+    for length in (5, 5, 25):  # the first call prepares the weights
+        model.worker.output_layer = ending_after(length)
+        with Waits() as waits:
+            assert model.generate(photos, **options, **search).shape == (3, length + 1)
+        counts.append(waits.count)
+    assert 1 <= (counts[2] - counts[1]) / 20 <= 2
+
+
+@pytest.mark.parametrize("worker", ["lstm", "pretrained"])
+@pytest.mark.parametrize("narrow", [False, True])
+def test_what_a_device_samples_it_scores_and_learns_as_the_cpu_does(worker, narrow, device, tiny_model, tiny_pretrained):
+    model = build(worker, tiny_model, tiny_pretrained)
+    photos = torch.randn(3, 4, model.config.region_size)
+    with torch.autocast(device.type, torch.bfloat16, enabled=narrow):
+        output = model.to(device).generate(
+            photos.to(device), do_sample=True, num_sentences=2, max_sentence_words=3, return_dict_in_generate=True
+        )
+        ids = output.sequences
+        loss = model(photos.to(device), labels=ids.masked_fill(ids == 0, -100)).loss
+    loss.backward()
+    assert all(weight.grad.isfinite().all() for weight in model.worker.parameters())
+    plain = model.cpu()(photos, labels=ids.masked_fill(ids == 0, -100).cpu())
+    close = {"rtol": 0.05 if narrow else 1e-3, "atol": 0, "check_device": False}
+    torch.testing.assert_close(output.sentence_log_probs.sum(1), plain.word_log_probs.sum(1), **close)
+    torch.testing.assert_close(loss, plain.loss, **close)

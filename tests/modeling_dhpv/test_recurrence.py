@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch import nn
 
+from dhpv.layers import fixed_weights
 from dhpv.recurrence import Recurrence
 
 SIZE = 5
@@ -27,3 +28,16 @@ def test_states_and_gradients_are_those_of_torchs_lstm(lengths):
     torch.testing.assert_close(hidden, plain)
     torch.testing.assert_close(gradients(hidden), gradients(plain))
     assert gates.equal(given)
+
+
+def test_under_autocast_sampling_and_training_keep_the_same_cell():
+    torch.manual_seed(0)
+    lstm, gates = Recurrence(16), torch.randn(6, 4, 64).bfloat16()
+    with torch.autocast("cpu", torch.bfloat16):
+        trained, state, sampled = lstm(gates.flatten(0, 1), torch.ones(6, 4, dtype=torch.bool)), None, []
+        with fixed_weights():
+            for now in gates.unbind(1):
+                state = lstm.step(now.clone(), state)
+                sampled.append(state.hidden)
+    assert state.cell.dtype == torch.float32
+    assert torch.equal(torch.stack(sampled, dim=1).flatten(0, 1), trained)

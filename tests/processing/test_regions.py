@@ -200,3 +200,15 @@ def test_the_whole_photos_box_gets_vggs_own_fc7(tmp_path):
     assert fc7.any()
     torch.testing.assert_close(features[0], fc7, rtol=2e-3, atol=1e-4)
     assert len(features.unique(dim=0)) == 50
+
+
+@pytest.mark.parametrize("kind", ["grid", "smolvlm", "llava"])
+def test_an_accelerators_batches_give_each_photo_its_own_regions(kind, device, tiny_encoder, tiny_bases, monkeypatch):
+    encoder = RegionEncoder(tiny_encoder) if kind == "grid" else RegionEncoder(tiny_bases[kind], boxes="tokens")
+    photos = [noise(0), b"bad", noise(1), b"bad", b"bad", b"bad", noise(2)]
+    alone = [encoder.encode([photo]) for photo in (photos[0], photos[2], photos[6])]
+    monkeypatch.setattr("dhpv.processing.regions.CPU_BATCH", 3)
+    results = list(encoder.encode_each(photos, device))
+    assert [isinstance(result, PhotoError) for result in results] == [photo == b"bad" for photo in photos]
+    for (features, boxes), expected in zip((results[0], results[2], results[6]), alone, strict=True):
+        torch.testing.assert_close((features[None], boxes[None]), tuple(expected), atol=0.01, rtol=0.01)

@@ -53,3 +53,12 @@ def test_the_judges_learn_to_prefer_a_photos_own_paragraph(workbench, tmp_path):
         own, other = own_and_other(stage.paragraph_scores(stage.pairs(batch, batch.input_ids.roll(5, 0))))
         assert (own > other).float().mean() > 0.9
     assert other.mean() < 0 < own.mean() < 0.12
+
+
+def test_reading_ahead_gives_each_step_its_own_batches(workbench, tmp_path):
+    model, bench = workbench()
+    loop = loop_for(stage_for("pretrain", model, bench), tmp_path, gradient_accumulation_steps=2)
+    for step in (0, 1, 3, loop.steps - 1):
+        torch.manual_seed(loop.seed_of(step))
+        torch.testing.assert_close(loop.read_ahead(step), list(loop.read(step)), atol=0, rtol=0)
+        assert list(loop.readings) == [step, step + 1][: loop.steps - step]

@@ -51,11 +51,11 @@ class ImaginedRegions:
             likeness = (self._bags(chunk) - usual_bag) @ scaled_effects @ looks.T
             self.neighbours[chunk] = donors[likeness.topk(self.neighbours.shape[1]).indices.numpy()]
 
-    def batch(self, chosen: np.ndarray) -> Batch:
+    def batch(self, chosen: np.ndarray, generator: torch.Generator | None = None) -> Batch:
         """Like `Examples.batch`, with fresh regions for the examples that lack them."""
         lacking = np.isin(chosen, self.examples.text_only)
-        borrowed = self.neighbours[chosen, torch.randint(self.neighbours.shape[1], (len(chosen),)).numpy()]
-        photos = np.where(lacking, borrowed, chosen)
+        draws = torch.randint(self.neighbours.shape[1], (len(chosen),), generator=generator)
+        photos = np.where(lacking, self.neighbours[chosen, draws.numpy()], chosen)
         batch = self.examples.batch(chosen, photos)
         batch.region_features.add_(((self._bags(chosen) - self._bags(photos)) @ self.effects)[:, None])
         return batch

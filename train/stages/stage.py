@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
 from dhpv.modeling_dhpv import DHPVModel
 from dhpv.train.data.examples import Batch, Examples
@@ -74,8 +74,8 @@ class Stage(ABC):
     def imagines(self) -> bool:
         return bool(self.settings.text_only and len(self.examples.text_only))
 
-    def batch(self, examples: np.ndarray) -> Batch:
-        return (self.bench.imagined if self.imagines else self.bench.train).batch(examples)
+    def batch(self, examples: np.ndarray, generator: Generator | None) -> Batch:
+        return self.bench.imagined.batch(examples, generator) if self.imagines else self.bench.train.batch(examples)
 
 
 class SupervisedStage(Stage):
