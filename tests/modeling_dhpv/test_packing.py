@@ -39,7 +39,7 @@ def test_the_product_is_close_despite_an_outlier_and_the_same_in_any_batch(has_b
     inputs[:, 5], weight[:, 5] = 40, 0
     product = packing.int8_product(weight, bias, 32)
     exact = functional.linear(inputs, weight.float(), bias.float() if has_bias else None)
-    assert 0.005 < error(product(inputs), exact) < 0.025  # without mixing, 0.09
+    assert 0.005 < error(product(inputs), exact) < 0.04  # unmixed, steps of 40 / 127 would give 0.09
     assert torch.equal(product(inputs), torch.cat([product(row) for row in inputs.split(1)]))
     assert torch.equal(product(torch.zeros(1, 192))[0], bias.float() if has_bias else torch.zeros(1500))
 

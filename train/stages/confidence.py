@@ -80,7 +80,7 @@ class Confidence(SupervisedStage):
         grid = to_grid(pad_sequence(ids, True, PAD)).to(device)
         present, is_word = sentence_mask(grid), grid != PAD
         targets = spread(torch.cat(chances).to(device), present)
-        reading = Reading(grid, torch.stack(means).to(device), torch.cat(cues).to(device))
+        reading = Reading(grid, torch.stack(means).to(device), torch.cat([own.float() for own in cues]).to(device))
         by_word, by_sentence = self.model.require("value_network").outputs(reading)
         word_loss = errors(by_word[is_word], targets[..., None].expand_as(grid)[is_word])
         return word_loss, errors(by_sentence[present], targets[present])
