@@ -10,6 +10,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from dhpv.processing.sources.local_copies import explaining_an_unwritable_home
+from dhpv.threads import wait_briefly_between_operations
 
 # Each has a module with `add_arguments(parser)` and `run(arguments) -> int`, and a summary.
 COMMANDS = {
@@ -21,6 +22,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    wait_briefly_between_operations()
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="dhpv", description="Describe photos in paragraphs, and score the results.")
     parser.add_argument("--version", action="version", version=f"dhpv {version('dhpv')}")

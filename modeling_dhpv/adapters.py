@@ -60,7 +60,9 @@ class Adapters(nn.ModuleList):
         for wrapped, adapters in blocks:
             for name, linear in wrapped.items():
                 linear.lora_A.default.weight, linear.lora_B.default.weight = adapters[name].down, adapters[name].up
-        return [[_side_by_side([wrapped[name] for name in names], base.dtype) for names in GROUPS] for wrapped in layers]
+        return [
+            [_side_by_side([wrapped[name] for name in names], base.dtype) for names in GROUPS] for wrapped in layers
+        ]
 
 
 def _merged(linears: dict[str, nn.Linear], adapters: Any, names: Sequence[str]) -> Callable[[Tensor], Sequence[Tensor]]:

@@ -96,7 +96,9 @@ class PretrainedWorker(Worker):
         tree, first = self._new_tree(scene.notes), len(self.config.prompt_ids[0])
         regions, layers = slice(first, first + scene.mask.shape[1]), len(self.adapters)
         looks: list[Tensor] = []
-        tree.watch = lambda layer, weights: looks.append(weights[..., regions].float().mean((1, 2))) if layer >= layers // 2 else None
+        tree.watch = lambda layer, weights: (
+            looks.append(weights[..., regions].float().mean((1, 2))) if layer >= layers // 2 else None
+        )
         rows: dict[Node, int] = {}
         nodes = self._follow(tree, briefs, words, rows)
         weights = torch.stack(looks).sum(0)[[rows[node] for node in nodes]]

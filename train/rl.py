@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dhpv.processing.sources.local_copies import explaining_an_unwritable_home
 from dhpv.processing.sources.options import add_source_arguments, source_options
+from dhpv.threads import wait_briefly_between_operations
 from dhpv.train.api import train
 from dhpv.train.hub.publishing import Publisher, add_hub_arguments
 from dhpv.train.recipe import STAGES
@@ -60,6 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    wait_briefly_between_operations()
     logging.basicConfig(format="%(message)s")
     try:
         with explaining_an_unwritable_home():

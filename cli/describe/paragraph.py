@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import regex
 
 from dhpv.processing.text import UNSPACED_CHARACTER, UNSPACED_SCRIPTS
 
+LEAST_EXCESS = 0.01  # less is rounding, or a Manager that looks alike for every sentence
 _WORD = regex.compile(rf"{UNSPACED_CHARACTER}\p{{P}}*|[^\s\p{{Cc}}{UNSPACED_SCRIPTS}]+")
 
 
 @dataclass(frozen=True)
 class Sentence:
     text: str
-    attention: Sequence[float] = ()  # over the paragraph's boxes
+    attention: Sequence[float] = ()  # over the paragraph's boxes; all zero if there is nothing to show
     values: Sequence[float] | None = None  # of each of `split_words(text)`
     confidence: float | None = None
 
@@ -28,6 +30,16 @@ class Paragraph:
     text: str
     sentences: Sequence[Sentence] = ()
     boxes: Sequence[Sequence[float]] = ()  # left, top, right and bottom in 0..1
+
+
+def own_attention(attention: np.ndarray) -> np.ndarray:
+    """Where each sentence (sentences, regions) looked more than its paragraph's mean, as shares.
+
+    What all sentences have in common is mostly a few places that a vision network uses for its own purposes.
+    """
+    excess = (attention - attention.mean(0)).clip(min=0)
+    totals = excess.sum(1, keepdims=True)
+    return np.divide(excess, totals, out=np.zeros_like(excess), where=totals > LEAST_EXCESS)
 
 
 def split_words(text: str) -> list[str]:

@@ -23,7 +23,7 @@ LOW, HIGH = (251, 180, 125), (160, 208, 248)  # orange and blue stay apart for c
 FULL_VALUE = 0.1  # what the value networks learn to give a true sentence
 OUTLINED_REGIONS = 3
 DIMMEST = 0.28
-ATTENTION_LEGEND = "Bright: where the model looked as it wrote the sentence. Outlined: where it looked most."
+ATTENTION_LEGEND = "Bright: where the model looked more for this sentence than for the others. Outlined: the most."
 CONFIDENCE_LEGEND = "Percentage: the model's own estimate of the chance that the sentence is true."
 
 
@@ -70,6 +70,8 @@ def attention_map(size: tuple[int, int], boxes: Sequence[Sequence[float]], atten
 
 def spotlight(photo: Image.Image, boxes: Sequence[Sequence[float]], attention: Sequence[float]) -> Image.Image:
     """The photo, dimmed where the attention is not."""
+    if not any(attention):
+        return photo
     brightness = DIMMEST + (1 - DIMMEST) * attention_map(photo.size, boxes, attention)
     lit = Image.fromarray((np.asarray(photo) * brightness[..., None]).astype(np.uint8))
     scale, width = np.tile(np.subtract(lit.size, 1), 2), max(2, max(lit.size) // 160)

@@ -104,8 +104,10 @@ def _check(arguments: argparse.Namespace) -> None:
     if arguments.model and not (arguments.references or arguments.photos):
         raise ValueError("--model needs --references or --photos to describe")
     for_a_model = arguments.split or arguments.features or arguments.batch_size or arguments.revision
-    if not arguments.model and (for_a_model or decoding_options(arguments)):
-        raise ValueError("--split, --features, --batch_size, --revision and the flags for decoding need --model")
+    if not arguments.model and (for_a_model or arguments.ensemble or decoding_options(arguments)):
+        raise ValueError(
+            "--split, --features, --batch_size, --revision, --ensemble and the flags for decoding need --model"
+        )
     for_a_source = arguments.split or arguments.features or arguments.corpus != "split" or source_options(arguments)
     if not arguments.references and for_a_source:
         raise ValueError("--split, --features, --corpus and the flags for reading the data need --references")

@@ -189,7 +189,8 @@ def test_sentences_come_as_they_are_written_and_a_new_photo_ends_them(site, phot
 
     monkeypatch.setattr(writer._DraftStreamer, "put", pausing)
     old, new = photo_folder / "red_left.png", photo_folder / "blue_top.png"
-    old_start, new_start = (site.written(photo, num_sentences=1)[0] for photo in (old, new))
+    firsts = (site.written(photo, num_sentences=1) for photo in (old, new))
+    old_start, new_start = (f"{chances[0]:.0%} · {text}" for text, chances in firsts)
     assert old_start != new_start
     upload(page, old)
     expect(page.locator("#sentences label")).to_have_text([old_start])

@@ -397,3 +397,20 @@ def test_a_word_of_subwords_gets_the_value_of_its_last(confident):
     assert lasts[1] > lasts[0] + 1
     values = describer.model.estimate_values(**inputs).word_values[0, lasts]
     assert paragraph.sentences[0].values == pytest.approx(values.tolist(), abs=1e-4)
+
+
+def test_an_ensemble_writes_what_generate_writes(tiny_checkpoint, tiny_model, photo_folder, tmp_path, capsys):
+    model, processor = (
+        dhpv.DHPVModel.from_pretrained(tiny_checkpoint),
+        dhpv.DHPVProcessor.from_pretrained(tiny_checkpoint),
+    )
+    shared = ("vocab_size", "region_size", "punctuation_ids", "processor_fingerprint")
+    other = tiny_model(1, **{key: getattr(model.config, key) for key in shared})
+    other.save_pretrained(tmp_path)
+    photo = photo_folder / "red_left.png"
+    command = ["describe", str(photo), "--model", str(tiny_checkpoint), "--ensemble"]
+    assert main([*command, str(tmp_path)]) == 0
+    alone, together = (processor.decode(model.generate(**processor(photo), ensemble=more)[0]) for more in ([], [other]))
+    assert capsys.readouterr().out.strip() == together != alone
+    assert main([*command, "small"]) == 1
+    assert "small of the ensemble has another vocabulary" in capsys.readouterr().err

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from dhpv.cli.describe.paragraph import Paragraph, Sentence, completing_tokens, split_words
+from dhpv.cli.describe.paragraph import Paragraph, Sentence, completing_tokens, own_attention, split_words
 from dhpv.cli.describe.picture import HIGH, LOW, OUTLINE, attention_map, draw_picture, value_colour
 
 BOXES = [[0, 0, 1, 1], [0, 0, 0.5, 0.5], [0.5, 0.5, 0.5, 0.5]]
@@ -19,6 +19,19 @@ def picture_of(*sentences, size=(40, 30)):
 def test_attention_is_spread_over_each_box():
     # The whole photo gives 0.8 / 4 to each quarter, and the top left one has 0.2 more.
     assert attention_map((2, 2), BOXES, [0.8, 0.2, 0]).tolist() == [[1, 0.5], [0.5, 0.5]]
+
+
+def test_a_place_that_every_sentence_looks_at_is_not_shown():
+    attention = np.array([[0.6, 0.3, 0.1, 0], [0.6, 0, 0.1, 0.3], [0.6, 0, 0.4, 0]])
+    np.testing.assert_allclose(own_attention(attention), [[0, 1, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0]], atol=1e-9)
+
+
+def test_a_lone_sentence_leaves_the_photo_as_it_is():
+    [attention] = own_attention(np.array([[0.9, 0.1, 0]])).tolist()
+    assert np.array_equal(picture_of(Sentence("A", attention)), picture_of(Sentence("A", [])))
+    assert count(picture_of(Sentence("A", attention)), (0, 128, 0)) == count(
+        picture_of(Sentence("A", [0.5, 0, 0])), (0, 128, 0)
+    )
 
 
 def test_shades():

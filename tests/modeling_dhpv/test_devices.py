@@ -82,7 +82,9 @@ class Waits(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         indices = args[1] if function.__name__.endswith("etitem__") else ()
-        by_mask = any(getattr(part, "dtype", 0) == torch.bool for part in (indices if type(indices) is tuple else [indices]))
+        by_mask = any(
+            getattr(part, "dtype", 0) == torch.bool for part in (indices if type(indices) is tuple else [indices])
+        )
         self.count += by_mask or function.__name__ in self.NAMES
         return function(*args, **(kwargs or {}))
 
@@ -112,7 +114,9 @@ def test_a_token_waits_for_the_device_twice(worker, search, tiny_model, tiny_pre
 
 @pytest.mark.parametrize("worker", ["lstm", "pretrained"])
 @pytest.mark.parametrize("narrow", [False, True])
-def test_what_a_device_samples_it_scores_and_learns_as_the_cpu_does(worker, narrow, device, tiny_model, tiny_pretrained):
+def test_what_a_device_samples_it_scores_and_learns_as_the_cpu_does(
+    worker, narrow, device, tiny_model, tiny_pretrained
+):
     model = build(worker, tiny_model, tiny_pretrained)
     photos = torch.randn(3, 4, model.config.region_size)
     with torch.autocast(device.type, torch.bfloat16, enabled=narrow):

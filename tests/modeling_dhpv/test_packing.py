@@ -17,7 +17,10 @@ def error(ours, exact):
 
 @pytest.mark.parametrize("size", [64, 192, 960])
 def test_rounding_keeps_the_products_of_rows(size):
-    rows = np.random.default_rng(size).normal(size=(9, size)).astype(np.float32) * np.logspace(-6, 6, 9, dtype="f")[:, None]
+    rows = (
+        np.random.default_rng(size).normal(size=(9, size)).astype(np.float32)
+        * np.logspace(-6, 6, 9, dtype="f")[:, None]
+    )
     levels, scales = to_bytes(rows)
     restored, lengths = (levels - np.float64(ZERO)) * scales, np.linalg.norm(rows, axis=1)
     assert np.abs(levels - np.int32(ZERO)).max(1).tolist() == [127] * 9

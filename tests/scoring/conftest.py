@@ -6,13 +6,6 @@ from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 
 @pytest.fixture(scope="session")
-def device():
-    from dhpv.cli.devices import usable_device
-
-    return usable_device(None)
-
-
-@pytest.fixture(scope="session")
 def java():
     if not shutil.which("java"):
         pytest.skip("needs Java")

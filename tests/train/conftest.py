@@ -39,7 +39,8 @@ def workbench(photo_folder, tiny_encoder):
 
     def build(*overrides, data=photo_folder):
         recipe = load_recipe("smoke", [f"regions.encoder={tiny_encoder}", *overrides])
-        return prepare(Inputs(str(data)), recipe, list(STAGES), Processes())[:2]
+        model, bench = prepare(Inputs(str(data)), recipe, list(STAGES), Processes())[:2]
+        return model.to(bench.processes.device), bench
 
     return build
 

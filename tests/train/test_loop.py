@@ -49,7 +49,7 @@ def test_the_judges_learn_to_prefer_a_photos_own_paragraph(workbench, tmp_path):
     for name in ("retrieval", "value_networks"):
         stage = stage_for(name, model, bench)
         loop_for(stage, tmp_path).run(start_counts=False)
-        model, batch = stage.model, bench.train.batch(bench.train.with_photo)
+        model, batch = stage.model, bench.train.batch(bench.train.with_photo).to(model.device)
         own, other = own_and_other(stage.paragraph_scores(stage.pairs(batch, batch.input_ids.roll(5, 0))))
         assert (own > other).float().mean() > 0.9
     assert other.mean() < 0 < own.mean() < 0.12

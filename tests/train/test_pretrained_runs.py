@@ -60,12 +60,6 @@ def test_the_result_gives_confidences_and_keeps_its_threshold(whole, photo_folde
     assert whole.improved
 
 
-@pytest.mark.xfail(
-    not torch.accelerator.is_available(),
-    reason="on a CPU, autocast cannot join the float16 cues in Confidence._losses",
-    raises=RuntimeError,
-    strict=True,
-)
 def test_every_stage_learns_in_bfloat16_as_in_float32(whole, photo_folder, tiny_bases, settings, tmp_path, monkeypatch):
     # Accelerate's own setting cannot change within a process.
     monkeypatch.setattr("accelerate.Accelerator.autocast", lambda own: torch.autocast(own.device.type, torch.bfloat16))
