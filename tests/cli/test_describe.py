@@ -319,7 +319,8 @@ def test_pictures_never_replace_a_photo(describe):
     assert Path("in/a.png").read_bytes() == Path("original").read_bytes()
 
 
-def test_each_word_gets_its_own_value_and_each_sentence_its_own_attention(describer):
+def test_each_word_gets_its_own_value_and_each_sentence_its_own_attention(describer, monkeypatch):
+    monkeypatch.setattr("dhpv.cli.describe.paragraph.LEAST_EXCESS", 0)  # a random Manager looks evenly
     model, processor = describer.model, describer.processor
     inputs = processor(images=Image.new("RGB", (8, 8), "red"), text="The dog's ball, red cat. Old man.")
     regions = Regions(inputs["region_features"][0].half(), inputs["region_boxes"][0])
@@ -331,7 +332,9 @@ def test_each_word_gets_its_own_value_and_each_sentence_its_own_attention(descri
     values = model.estimate_values(**inputs).word_values[0]  # of: the dog 's ball , red cat . old man .
     assert [*first.values, *second.values] == pytest.approx(values[[0, 2, 3, 5, 6, 8, 9]].tolist(), abs=1e-5)
     attentions = model.generate(**inputs, num_sentences=3, return_dict_in_generate=True).region_attentions[0]
-    assert [sentence.attention for sentence in paragraph.sentences] == attentions.tolist()
+    excess = (attentions - attentions.mean(0)).relu()
+    shown = torch.tensor([sentence.attention for sentence in paragraph.sentences])
+    torch.testing.assert_close(shown, excess / excess.sum(1, keepdim=True), atol=1e-4, rtol=0)
 
 
 def test_the_shipped_checkpoints_go_by_name(describe, checkpoint, monkeypatch):
