@@ -29,8 +29,8 @@ lint: $(READY)
 	MYPYPATH=build/mypy $(BIN)/mypy -p dhpv --exclude 'hub_configs/(small|starter)'
 
 bench: $(READY)
-	$(if $(DATA),,$(error Name the data folder: make bench DATA=folder [PEER=checkout]))
-	$(BIN)/python benchmarks/run.py --data "$(DATA)" $(if $(PEER),--peer "$(PEER)")
+	$(if $(DATA),,$(error Name the data folder: make bench DATA=folder [PEER=checkout] [GGUF=folder] [TOPICS=...]))
+	$(BIN)/python benchmarks/run.py --data "$(DATA)" $(if $(PEER),--peer "$(PEER)") $(if $(GGUF),--gguf "$(GGUF)") $(TOPICS)
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -14,6 +14,7 @@ import timing
 from timing import Row
 
 from dhpv.processing.photos import find_photos
+from dhpv.train.run.cpu_setup import usable_cores
 
 IMPORTS = "import torch; from transformers import AutoModel, AutoProcessor, PreTrainedModel"
 DHPV = Path(sys.executable).with_name("dhpv")
@@ -29,12 +30,24 @@ def run(*command: object) -> tuple[float, int]:
     return time.perf_counter() - began, timing.peak_bytes(usage)
 
 
+def busy_cores(*arguments: object) -> Row:
+    """Beside one endless loop for each core."""
+    loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(usable_cores())]
+    try:
+        ours, one_thread = run(DHPV, *arguments)[0], run("env", "OMP_NUM_THREADS=1", DHPV, *arguments)[0]
+    finally:
+        for loop in loops:
+            loop.kill()
+    return Row("dhpv describe, 3 photos, all cores busy", ours, "one thread", one_thread)
+
+
 def measure() -> Iterator[Row]:
     stanford, results = timing.DATA / "stanford", timing.DATA / "published" / "ora_test.json"
     photos = find_photos(stanford / "images")
     imports, _ = min(run(sys.executable, "-c", IMPORTS) for _ in range(2))
     for work, arguments in {
         "dhpv describe, one photo": ["describe", photos[0]],
+        "dhpv describe --model small, one photo": ["describe", photos[0], "--model", "small"],
         "dhpv score, the test set": ["score", results, "--references", stanford, "--metrics", "cider,bleu,rouge_l"],
     }.items():
         seconds, peak = min(run(DHPV, *arguments) for _ in range(2))
@@ -42,7 +55,13 @@ def measure() -> Iterator[Row]:
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        model = save_starter_with_a_tiny_encoder(folder)
+        seconds, peak = run(DHPV, "describe", photos[0], "--picture", folder / "pictures")
+        yield Row("dhpv describe --picture, one photo", seconds, peak_bytes=peak)
+        seconds, peak = run(DHPV, "describe", *photos[7::70][:64])
+        yield Row("dhpv describe, a photo of 64", seconds / 64, note="loading included", peak_bytes=peak)
+        yield busy_cores("describe", *photos[:3])
+
+        model = save_small_with_a_tiny_encoder(folder)
         for count in (500, 5000):
             (links := folder / str(count)).mkdir()
             for number, photo in zip(range(count), cycle(photos)):
@@ -51,18 +70,18 @@ def measure() -> Iterator[Row]:
             yield Row(f"dhpv describe, {count:,} photos", seconds, note="a tiny vision network", peak_bytes=peak)
 
 
-def save_starter_with_a_tiny_encoder(folder: Path) -> Path:
+def save_small_with_a_tiny_encoder(folder: Path) -> Path:
     """The real one would add a quarter of an hour, and its own row already times it."""
     from transformers import ViTConfig, ViTModel
 
     import dhpv
     from dhpv.processing.regions import RegionEncoder
 
-    model, starter = dhpv.DHPVModel.from_pretrained(dhpv.SMALL), dhpv.DHPVProcessor.from_pretrained(dhpv.SMALL)
+    model, small = dhpv.DHPVModel.from_pretrained(dhpv.SMALL), dhpv.DHPVProcessor.from_pretrained(dhpv.SMALL)
     sizes = ViTConfig(hidden_size=model.config.region_size, num_hidden_layers=0, image_size=48, patch_size=8)
     ViTModel(sizes).save_pretrained(folder / "encoder")
     (folder / "encoder/preprocessor_config.json").write_text(json.dumps({"size": sizes.image_size}))
-    processor = dhpv.DHPVProcessor(starter.tokenizer, RegionEncoder(folder / "encoder").settings, starter.spellings)
+    processor = dhpv.DHPVProcessor(small.tokenizer, RegionEncoder(folder / "encoder").settings, small.spellings)
     model.config.processor_fingerprint = processor.fingerprint
     for part in (model, processor):
         part.save_pretrained(folder / "model")

@@ -15,11 +15,11 @@ BY_HAND = "processor and generate()"
 
 def measure() -> Iterator[Row]:
     photos = [str(path) for path in find_photos(Path(timing.DATA) / "stanford/images")[:8]]
-    ours = pipeline("image-to-text", model=dhpv.SMALL, trust_remote_code=True, device="cpu")
-    built_in = pipeline("image-text-to-text", model=dhpv.SMALL, device="cpu")
+    ours = pipeline("image-to-text", model=dhpv.SMALL, trust_remote_code=True, device=timing.device())
+    built_in = pipeline("image-text-to-text", model=dhpv.SMALL, device=timing.device())
 
     def by_hand(batch: list[str]) -> list[str]:
-        return ours.processor.batch_decode(ours.model.generate(**ours.processor(images=batch)))
+        return ours.processor.batch_decode(ours.model.generate(**ours.processor(images=batch, device=ours.device).to(ours.device)))
 
     one, eight = best_time(lambda: by_hand(photos[:1]), repeats=7), best_time(lambda: by_hand(photos))
     yield Row("image-to-text pipeline, 1 photo", best_time(lambda: ours(photos[0]), repeats=7), BY_HAND, one)

@@ -1,5 +1,6 @@
 """Pretraining, decoding and a self-critical step, at the paper's sizes on the default regions."""
 
+import json
 import tempfile
 import time
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from dhpv.train.stages.stage import Stage
 from dhpv.train.stages.workbench import Workbench
 
 SETTINGS = [
-    *(f"model.{key}={value}" for key, value in load_recipe("paper").model),
+    *(f"model.{key}={json.dumps(value)}" for key, value in load_recipe("paper").model),
     "data.min_word_count=5",
     "generation.repeat_penalty=0",
     "pretrain.text_only=0",
@@ -39,7 +40,8 @@ SETTINGS = [
 
 def set_up(*settings: str) -> tuple[DHPVModel, Workbench]:
     recipe = load_recipe("small", [*SETTINGS, *settings])
-    return prepare(Inputs(str(timing.DATA / "stanford")), recipe, ["pretrain"], Processes())[:2]
+    model, bench = prepare(Inputs(str(timing.DATA / "stanford")), recipe, ["pretrain"], Processes())[:2]
+    return model.to(timing.device()), bench
 
 
 def train(stage: Stage, steps: int | None = None) -> float:
@@ -67,13 +69,13 @@ def measure() -> Iterator[Row]:
     floor = floor_seconds(model, bench.train.text(photos), training=True) / len(photos)
     yield Row(f"pretraining, a photo, {len(photos):,} photos", seconds, floor_seconds=floor)
 
-    rival = timing.PEER and peer.Peer(timing.PEER, model.config)
+    rival = timing.PEER and peer.Peer(timing.PEER, model.config, model.device)
     if rival:
-        batches = [bench.train.batch(photos[start : start + 32]) for start in (0, 32, 64)]
+        batches = [bench.train.batch(photos[start : start + 32]).to(model.device) for start in (0, 32, 64)]
         theirs = best_time(lambda: [rival.pretrain(batch.region_features, batch.input_ids) for batch in batches], 1)
         yield Row("the same, beside the peer", seconds, peer.NAME, theirs / 96)
 
-    features = bench.validation.batch(bench.validation.one_a_photo[:64]).region_features
+    features = bench.validation.batch(bench.validation.one_a_photo[:64]).region_features.to(model.device)
     for work, batches, beams in (
         ("greedy decoding, a token, batch 64", [features], 1),
         ("greedy decoding, a token, batch 1", features[:8].split(1), 1),

@@ -40,8 +40,8 @@ def measure() -> Iterator[Row]:
 
 
 def seconds_a_photo(encoder: RegionEncoder, photos: list[Path]) -> float:
-    encoder.encode(photos[:1])
-    return best_time(lambda: encoder.encode(photos), repeats=2) / len(photos)
+    encoder.encode(photos[:1], timing.device())
+    return best_time(lambda: encoder.encode(photos, timing.device()), repeats=2) / len(photos)
 
 
 def save_as_a_phone_would(photo: Path, path: Path) -> Path:
@@ -55,20 +55,21 @@ def save_as_a_phone_would(photo: Path, path: Path) -> Path:
 
 
 def photo_to_paragraph(photo: Path) -> Row:
-    model, processor = dhpv.DHPVModel.from_pretrained(dhpv.SMALL), dhpv.DHPVProcessor.from_pretrained(dhpv.SMALL)
+    device = timing.device()
+    model, processor = dhpv.DHPVModel.from_pretrained(dhpv.SMALL).to(device), dhpv.DHPVProcessor.from_pretrained(dhpv.SMALL)
 
     def describe() -> str:
-        return processor.decode(model.generate(**processor(images=photo))[0])
+        return processor.decode(model.generate(**processor(images=photo, device=device).to(device))[0])
 
     words = len(describe().split())
 
-    peer = AutoModelForImageTextToText.from_pretrained(PEER, dtype="float32")
+    peer = AutoModelForImageTextToText.from_pretrained(PEER, dtype="float32").to(device)
     peer_processor = AutoProcessor.from_pretrained(PEER, do_image_splitting=False)
     message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": PEER_PROMPT}]}
     prompt = peer_processor.apply_chat_template([message], add_generation_prompt=True)
 
     def peer_writes(tokens: int) -> list[int]:
-        inputs = peer_processor(text=prompt, images=[read_photo(photo)], return_tensors="pt")
+        inputs = peer_processor(text=prompt, images=[read_photo(photo)], return_tensors="pt").to(device)
         return peer.generate(**inputs, min_new_tokens=tokens, max_new_tokens=tokens)[0, -tokens:].tolist()
 
     # The peer is timed on the fewest tokens that hold as many words as our paragraph.

@@ -1,4 +1,4 @@
-"""Print one table of ratios: python benchmarks/run.py --data FOLDER [--peer CHECKOUT] [TOPIC...]"""
+"""Print one table of ratios: python benchmarks/run.py --data FOLDER [--peer CHECKOUT] [--gguf FOLDER] [TOPIC...]"""
 
 import argparse
 import importlib
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import timing
 
-TOPICS = ("starter", "policy", "word_rewards", "regions", "pipelines", "scoring", "loading", "commands")
+TOPICS = ("starter", "reward_step", "policy", "word_rewards", "regions", "pipelines", "scoring", "loading", "commands")
 COLUMNS = ("work", "time", "baseline", "times as fast", "of the floor", "peak memory", "note")
 
 
@@ -21,8 +21,8 @@ def duration(seconds: float) -> str:
     )
 
 
-def print_rows(topic: str, data: Path, peer: Path | None) -> None:
-    timing.DATA, timing.PEER = data, peer
+def print_rows(topic: str, data: Path, peer: Path | None, gguf: Path | None) -> None:
+    timing.DATA, timing.PEER, timing.GGUF = data, peer, gguf
     for row in importlib.import_module(topic).measure():
         peak = row.peak_bytes or timing.peak_bytes(resource.getrusage(resource.RUSAGE_SELF))
         cells = (
@@ -41,6 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, type=Path, help="the folder that holds stanford/ and published/")
     parser.add_argument("--peer", type=Path, help="a checkout of ruotianluo/ImageCaptioning.pytorch")
+    parser.add_argument("--gguf", type=Path, help="a folder with the starter's base as model.gguf and mmproj.gguf")
     parser.add_argument("topics", nargs="*", default=TOPICS, help=f"some of {', '.join(TOPICS)}")
     arguments = parser.parse_args()
 
@@ -48,7 +49,7 @@ def main() -> None:
     for topic in arguments.topics:
         # A process for each topic, so that its peak memory is its own.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            process.submit(print_rows, topic, arguments.data, arguments.peer).result()
+            process.submit(print_rows, topic, arguments.data, arguments.peer, arguments.gguf).result()
     print(f"\nMatrix speed: {timing.matrix_speed() / 1e9:.0f} GFLOP/s")
 
 

@@ -7,10 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-# Set by run.py: the folder that holds stanford/ and published/, and a checkout of the peer.
+if TYPE_CHECKING:
+    import torch
+
+# Set by run.py, which says what they are.
 DATA = Path()
 PEER: Path | None = None
+GGUF: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -24,12 +29,21 @@ class Row:
     peak_bytes: int | None = None  # for work in another process
 
 
+def device() -> "torch.device":
+    """The accelerator, if there is one."""
+    import torch
+
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
 def best_time(work: Callable[[], object], repeats: int = 3) -> float:
     """The shortest of `repeats` runs, which leaves out warming up and most of the noise."""
     times = []
     for _ in range(repeats):
         began = time.perf_counter()
         work()
+        if "torch" in sys.modules and device().type != "cpu":
+            sys.modules["torch"].accelerator.synchronize()
         times.append(time.perf_counter() - began)
     return min(times)
 
@@ -43,5 +57,5 @@ def matrix_speed() -> float:
     """FLOP/s of a large float32 matrix product. The floor of any work is its FLOP at this speed."""
     import torch
 
-    square = torch.randn(2048, 2048)
+    square = torch.randn(2048, 2048, device=device())
     return 2 * 2048**3 / best_time(lambda: square @ square, repeats=8)

@@ -1,4 +1,4 @@
-"""Eq. 12-14 at K = 20 with the starter, scoring included, against plain rollouts scored by pycocoevalcap."""
+"""Eq. 12-14 at K = 20 with the small checkpoint, scoring included, against plain rollouts scored by pycocoevalcap."""
 
 from collections.abc import Iterator
 
@@ -27,10 +27,10 @@ def measure() -> Iterator[Row]:
     recipe = load_recipe("small", [*AS_IN_THE_PAPER, "data.max_train_photos=200", "data.max_validation_photos=2"])
     inputs = Inputs(str(timing.DATA / "stanford"), init_from=dhpv.SMALL)
     model, bench, _ = prepare(inputs, recipe, ["rewards"], Processes())
-    stage = Rewards(model.eval(), bench)
+    stage = Rewards(model.eval().to(timing.device()), bench)
 
     with torch.no_grad():
-        batches = [bench.train.batch(bench.train.with_photo[:photos]) for photos in (8, 64)]
+        batches = [bench.train.batch(bench.train.with_photo[:photos]).to(model.device) for photos in (8, 64)]
         few, many = (stage.play(batch, greedy=True) for batch in batches)
         seconds = best_time(lambda: stage.assign("word", few)) / 8
         more_seconds = best_time(lambda: stage.assign("word", many), repeats=1) / 64
@@ -53,9 +53,9 @@ def plain_prefix_values(stage: Rewards, episode: Episode) -> list[float]:
         drafts = episode.drafts(sentences)
         for position in range(length):
             drafts.next_logits()
-            drafts.extend(torch.arange(len(sentences)), words[sentences, position])
+            drafts.extend(torch.arange(len(sentences), device=words.device), words[sentences, position])
 
-        rows = torch.arange(len(sentences)).repeat_interleave(ROLLOUTS)
+        rows = torch.arange(len(sentences), device=words.device).repeat_interleave(ROLLOUTS)
         logits, rollouts = drafts.next_logits()[rows], words[sentences[rows], :length]
         wanted += sentences[rows].tolist()
         while True:
@@ -64,7 +64,7 @@ def plain_prefix_values(stage: Rewards, episode: Episode) -> list[float]:
             if (rollouts == FULL_STOP).any(1).all():
                 break
             drafts.extend(rows, drawn[:, 0])
-            logits, rows = drafts.next_logits(), torch.arange(len(rows))
+            logits, rows = drafts.next_logits(), torch.arange(len(rows), device=words.device)
         tokens = stage.bench.processor.tokens
         written += [[" ".join(tokens[token] for token in row if token > FULL_STOP)] for row in rollouts.tolist()]
 
