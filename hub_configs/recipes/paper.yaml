@@ -25,12 +25,13 @@ pretrain:
   <<: &solver
     text_only: 0
     optimizer: sgd
-    learning_rate: 1.0e-4
+    learning_rate: 1.0e-4      # where the steps of `pretrain` leave it
     schedule: stepped
     weight_decay: 0
     max_gradient_norm: null
     dropout: 0
     region_dropout: 0
+  learning_rate: 3.2e-3        # the paper's 1e-4, on the sum of 32 paragraphs' losses and not on their mean
   epochs: 50
   validations: 50
 rewards:
