@@ -2,8 +2,8 @@
 
     python benchmarks/ablations.py {table2,word_rewards} --data FOLDER/stanford --output_dir FOLDER
 
-Each row is scored on validation from its last weights, so none profits from selection. Rows that two tables share are
-trained once, and running the command again resumes it.
+Each row is scored on validation from its last weights, so none profits from selection. The tables share row C, and
+running the command again resumes it.
 """
 
 import argparse
@@ -15,11 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+import dhpv
 from dhpv.scoring.scores import ImageScores, score_images
 from dhpv.train import train
 from dhpv.train.data.preparation import Inputs, prepare
 from dhpv.train.recipe_files import load_recipe
 from dhpv.train.run.folder import RunFolder
+from dhpv.train.run.models import rebuilt
 from dhpv.train.run.processes import Processes
 
 
@@ -29,7 +31,7 @@ class Row(NamedTuple):
     settings: dict[str, Any]
 
 
-# Row C: the photos alone, and the value networks, which do not depend on the policy.
+# Row C, on the photos alone. Its first seed also trains the value networks, which do not depend on the policy.
 PRETRAINING = {
     "generation.num_beams": 1,
     "pretrain.epochs": 8,
@@ -58,6 +60,10 @@ ROWS = {
     "WR-K20": Row("C", "rewards", WORDS | {"rollouts": 20}),
     "WR-slow": Row("C", "rewards", WORDS | {"learning_rate": 2.5e-5}),
     "WR-sgd": Row("C", "rewards", WORDS | {"optimizer": "sgd", "learning_rate": 1e-4, "max_gradient_norm": None}),
+    "WR-length": Row("C", "rewards", WORDS | {"length_sigma": 6}),
+    "WR-bleu": Row("C", "rewards", WORDS | {"metric": "bleu_2"}),
+    "SR-length": Row("C", "rewards", SENTENCES | {"length_sigma": 6}),
+    "SR-bleu": Row("C", "rewards", SENTENCES | {"metric": "bleu_2"}),
     "SR-baseline": Row("C", "rewards", SENTENCES | SAMPLED | {"samples": 3}),
 }
 # Each row with its number of seeds.
@@ -75,22 +81,35 @@ class Experiment:
         self.bench = prepare(Inputs(data), self.recipe, ["pretrain"], Processes())[1]
 
     def run_folder(self, name: str, seed: int) -> Path:
-        return self.folder / name / str(seed)
+        return self.folder / (f"{name}-{self.steps}" if name in ROWS else name) / str(seed)
 
     def weights(self, name: str, seed: int) -> Path:
         """The folder of the row's last weights, which are trained first if need be."""
         folder, settings = self.run_folder(name, seed), PRETRAINING | {"seed": seed}
-        start, stages = None, ["pretrain", "retrieval", "value_networks"]
+        start, stages = None, ["pretrain", *["retrieval", "value_networks"] * (seed == 0)]
         if row := ROWS.get(name):
             start, stages = self.weights(row.start, seed), [row.stage]
             steps_per_epoch = math.ceil(len(self.bench.train.with_photo) / getattr(self.recipe, row.stage).batch_size)
             budget = {"epochs": self.steps / steps_per_epoch, "validations": 4, "select_by": "last"}
             settings |= {f"{row.stage}.{key}": value for key, value in (budget | row.settings).items()}
-            settings["rewards.metric"] = "cider"
+            settings.setdefault("rewards.metric", "cider")
         if not (folder / "validation.json").exists():
+            if start and stages == ["values"]:
+                start = self.with_value_networks(start)
             model = train(self.data, folder, "small", start, stages=stages, settings=settings).model
             paragraphs = self.bench.processor.batch_decode(self.bench.describe_validation(model)[0])
             (folder / "validation.json").write_text(json.dumps(paragraphs))
+        return folder
+
+    def with_value_networks(self, run: Path) -> Path:
+        folder = run.with_name(f"{run.name}-with-values")
+        if not folder.exists():
+            judge = dhpv.DHPVModel.from_pretrained(self.weights("C", 0))
+            model = dhpv.DHPVModel.from_pretrained(run)
+            model = rebuilt(model, has_value_network=True, value_size=judge.config.value_size)
+            model.value_network = judge.value_network
+            for part in (model, self.bench.processor):
+                part.save_pretrained(folder)
         return folder
 
     def scores(self, name: str, seed: int) -> ImageScores:

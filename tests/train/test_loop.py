@@ -62,3 +62,11 @@ def test_reading_ahead_gives_each_step_its_own_batches(workbench, tmp_path):
         torch.manual_seed(loop.seed_of(step))
         torch.testing.assert_close(loop.read_ahead(step), list(loop.read(step)), atol=0, rtol=0)
         assert list(loop.readings) == [step, step + 1][: loop.steps - step]
+
+
+def test_perplexity_counts_the_words_and_where_the_text_ends(workbench):
+    model, bench = workbench("pretrain.stop_loss_weight=1")
+    stage, batch = stage_for("pretrain", model, bench), bench.validation.batch(bench.validation.one_a_photo)
+    with torch.no_grad():
+        loss = stage.model.eval()(**batch.to(model.device).labelled).loss * len(batch.rows)
+        assert stage.validate()["perplexity"] == pytest.approx(float((loss / batch.input_ids.count_nonzero()).exp()))

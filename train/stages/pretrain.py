@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from dhpv.token_layout import PAD
 from dhpv.train.data.examples import Batch
@@ -26,12 +27,16 @@ class Pretrain(SupervisedStage):
         return self.model(**batch.labelled).loss, {}
 
     def validate(self) -> dict[str, Any]:
-        def word_losses(batch: Batch) -> list[list[float]]:
-            log_probs = [
-                self.model(**batch.select(part).labelled, output_logits=False).word_log_probs
-                for part in self.passes(batch)
-            ]
-            return torch.stack([-torch.cat(log_probs).sum(1), (batch.input_ids != PAD).sum(1)], dim=1).tolist()
+        def surprises(batch: Batch) -> Tensor:
+            """Where a text ends counts too, or a model that has the words of a caption but runs on could be best."""
+            output = self.model(**batch.labelled, output_logits=False)
+            goes_on = functional.pad(output.sentence_mask, (-1, 1))
+            stops = functional.logsigmoid(output.stop_logits.float().where(~goes_on, -output.stop_logits))
+            return -output.word_log_probs.sum(1) - (stops * output.sentence_mask).sum(1)
 
-        loss, tokens = np.sum(self.bench.for_each_validation_photo(word_losses), axis=0)
+        def losses(batch: Batch) -> list[list[float]]:
+            totals = torch.cat([surprises(batch.select(part)) for part in self.passes(batch)])
+            return torch.stack([totals, (batch.input_ids != PAD).sum(1)], dim=1).tolist()
+
+        loss, tokens = np.sum(self.bench.for_each_validation_photo(losses), axis=0)
         return {"perplexity": float(np.exp(loss / tokens))} | self.bench.score_policy(self.model)
