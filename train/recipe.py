@@ -68,7 +68,7 @@ class ModelSettings(Settings):
 class GenerationSettings(Settings):
     min_words: Whole | Literal["typical"]
     target_words: Whole | Literal["typical"] | None
-    max_sentences: Count
+    max_sentences: Count | Literal["typical"]
     max_sentence_words: Count
     trigram_penalty: NotNegative
     opening_trigram_penalty: NotNegative | None

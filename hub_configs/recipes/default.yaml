@@ -36,7 +36,7 @@ regions:                       # for the LSTM Worker, see docs/features.md; with
 generation:                    # used to validate and to explore, and saved as the checkpoint's defaults
   min_words: 0                 # "typical" aims at the commonest length of a training paragraph
   target_words: null
-  max_sentences: 12
+  max_sentences: 12            # or "typical", which only one training paragraph in 20 exceeds
   max_sentence_words: 30
   trigram_penalty: 3.0
   opening_trigram_penalty: 0.5

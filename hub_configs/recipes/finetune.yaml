@@ -12,5 +12,6 @@ pretrain:
   patience: 3
 
 lstm:                          # further changes for a checkpoint with the LSTM Worker
-  generation: {trigram_penalty: 3.0, repeat_penalty: 4.0}
+  # It overfits the words of a few dozen texts before it has learned where they end.
+  generation: {max_sentences: typical, trigram_penalty: 3.0, repeat_penalty: 4.0}
   pretrain: {epochs: 40, learning_rate: 1.0e-3, weight_decay: 0.01, dropout: 0.25, validations: 120, patience: 12}

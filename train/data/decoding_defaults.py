@@ -11,6 +11,7 @@ from dhpv.train.recipe import GenerationSettings
 CIDER_SIGMA = 6.0
 # A token may recur in a sentence if writers repeat it in this share of all their sentences.
 REPEAT_SHARE = 0.01
+TYPICAL_SHARE = 0.95  # of the paragraphs have no more sentences than a "typical" max_sentences
 
 
 def generation_config(
@@ -18,9 +19,12 @@ def generation_config(
 ) -> GenerationConfig:
     """Without any training text, what that would settle stays as it is in the `earlier` config."""
     paragraphs = [ids for ids in paragraphs if len(ids)]
-    learned = {name: getattr(earlier, name, None) for name in ("min_words", "target_words", "repeatable_ids")}
+    names = "min_words", "target_words", "max_sentences", "repeatable_ids"
+    learned = {name: getattr(earlier, name, None) for name in names}
     if paragraphs:
         learned = dict.fromkeys(learned, words_before_last_sentence(paragraphs, punctuation_ids))
+        counts = [(ids == FULL_STOP).sum() for ids in paragraphs]
+        learned["max_sentences"] = int(np.quantile(counts, TYPICAL_SHARE, method="inverted_cdf"))
         learned["repeatable_ids"] = repeatable_ids(paragraphs)
     options = {name: learned[name] if value == "typical" else value for name, value in settings}
     options |= {"repeatable_ids": learned["repeatable_ids"], "pad_token_id": PAD, "bos_token_id": START}
