@@ -19,7 +19,9 @@ def measure() -> Iterator[Row]:
     built_in = pipeline("image-text-to-text", model=dhpv.SMALL, device=timing.device())
 
     def by_hand(batch: list[str]) -> list[str]:
-        return ours.processor.batch_decode(ours.model.generate(**ours.processor(images=batch, device=ours.device).to(ours.device)))
+        return ours.processor.batch_decode(
+            ours.model.generate(**ours.processor(images=batch, device=ours.device).to(ours.device))
+        )
 
     one, eight = best_time(lambda: by_hand(photos[:1]), repeats=7), best_time(lambda: by_hand(photos))
     yield Row("image-to-text pipeline, 1 photo", best_time(lambda: ours(photos[0]), repeats=7), BY_HAND, one)

@@ -56,7 +56,10 @@ def save_as_a_phone_would(photo: Path, path: Path) -> Path:
 
 def photo_to_paragraph(photo: Path) -> Row:
     device = timing.device()
-    model, processor = dhpv.DHPVModel.from_pretrained(dhpv.SMALL).to(device), dhpv.DHPVProcessor.from_pretrained(dhpv.SMALL)
+    model, processor = (
+        dhpv.DHPVModel.from_pretrained(dhpv.SMALL).to(device),
+        dhpv.DHPVProcessor.from_pretrained(dhpv.SMALL),
+    )
 
     def describe() -> str:
         return processor.decode(model.generate(**processor(images=photo, device=device).to(device))[0])

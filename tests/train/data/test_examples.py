@@ -1,9 +1,12 @@
 import logging
 
 import numpy as np
+import pytest
 import torch
+from transformers import GenerationConfig
 
-from dhpv.train.data.decoding_defaults import repeatable_ids, words_before_last_sentence
+from dhpv.train.data.decoding_defaults import generation_config, repeatable_ids, words_before_last_sentence
+from dhpv.train.recipe_files import load_recipe
 
 
 def test_the_log_says_how_much_text_the_limits_cut(workbench, caplog):
@@ -55,6 +58,13 @@ def test_the_length_target_follows_the_commonest_length():
     four_words = [4, 5, 6, 7, 9, 3]
     paragraphs = [np.array(four_words * sentences) for sentences in (10, 10, 10, 1, 40)]
     assert words_before_last_sentence(paragraphs, punctuation_ids=[3, 9]) == 38  # 40 less half a sentence
+
+
+@pytest.mark.parametrize(("longer", "most"), [(1, 1), (2, 3)])
+def test_a_typical_limit_on_sentences_passes_over_one_text_in_20(longer, most):
+    settings = load_recipe("small", ["generation.max_sentences=typical"]).generation
+    paragraphs = [np.array([4, 5, 3])] * (20 - longer) + [np.array([4, 3] * 3)] * longer
+    assert generation_config(settings, paragraphs, [3], GenerationConfig()).max_sentences == most
 
 
 def test_words_that_writers_repeat_may_be_repeated():
