@@ -1,4 +1,4 @@
-"""A step of the default recipe's `rewards` beside one of trl's RLOO trainer, with the same base, LoRA rank and judge."""
+"""A step of the default recipe's `rewards` beside trl's RLOO trainer, with the same base, LoRA rank and judge."""
 
 import tempfile
 import time
@@ -26,6 +26,7 @@ from dhpv.train.run.processes import Processes
 from dhpv.train.run.training_run import stage_for
 
 PHOTOS = 4
+DECODER_LAYERS = rf".*text_model.*({'|'.join(PROJECTIONS)})"
 
 
 def measure() -> Iterator[Row]:
