@@ -18,7 +18,7 @@ STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT",
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
-    parser.add_argument("--port", type=int, help="(default: the first free one from 7860)")
+    parser.add_argument("--port", type=int, help="the port to listen on (default: the first free one from 7860)")
     add_model_arguments(parser)
 
 

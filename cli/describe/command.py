@@ -44,7 +44,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--txt", action="store_true", help="write a .txt beside each photo, except where a person has written one")
     add("--picture", metavar="FOLDER", type=Path, help="also draw each photo beside its sentences and their regions")
     add("--confidence", action="store_true", help="also give each sentence's chance of being true")
-    add("--batch_size", "--batch-size", metavar="N", type=positive_integer, default=16, help="(default: 16)")
+    add(
+        "--batch_size",
+        "--batch-size",
+        metavar="N",
+        type=positive_integer,
+        default=16,
+        help="how many paragraphs are written at once (default: 16)",
+    )
     add("--opening", metavar="TEXT", help="text that every paragraph continues from")
     add_model_arguments(parser)
     add_source_arguments(parser)
@@ -130,7 +137,10 @@ def describe_subjects(
 
     describer = Describer.from_arguments(arguments)
     if confidence and not describer.model.config.has_confidence:
-        raise ValueError("--confidence needs a checkpoint whose value networks have learned the judge")
+        raise ValueError(
+            f"{arguments.model} gives no confidences: --confidence needs a checkpoint "
+            "whose value networks have learned the judge, such as starter"
+        )
     if arguments.features:
         stream = _imported(describer, arguments.features, subjects)
     else:

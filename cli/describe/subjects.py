@@ -58,7 +58,11 @@ def subjects_of_split(source: str, split: str, needs_photos: bool, options: dict
     from dhpv.processing.sources.splits import pick_split
 
     downloads = [split] if needs_photos else False
-    records = pick_split(read_paragraphs(source, needs_text=False, download_photos=downloads, **options), split)
+    splits = read_paragraphs(source, needs_text=False, download_photos=downloads, **options)
+    try:
+        records = pick_split(splits, split)
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}; choose with --split") from None
     subjects = [
         Subject(record.image_id, record.image_id, record.photo, name_in_results(record), record.own_id)
         for record in records

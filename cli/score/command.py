@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", help="the split of --references: train, validation or test (default: test)")
     add("--features", metavar="PATH", nargs="+", help="feature files, for a model trained on imported features")
     add("--batch_size", "--batch-size", metavar="N", type=positive_integer, help="as in dhpv describe")
-    add_model_arguments(parser)
+    add_model_arguments(parser, default_help="in place of results")
     add_source_arguments(parser)
 
 

@@ -59,8 +59,8 @@ def _column(title: str, figures: dict[str, Any], keys: list[str], sign: str = ""
 
 
 def _with_interval(scores: dict[str, Any], key: str, sign: str) -> str:
-    ends = ", ".join(f"{100 * end:{sign}.2f}" for end in scores.get("intervals", {}).get(key, ()))
-    return f"{100 * scores[key]:{sign}.2f}" + (f" [{ends}]" if ends else "")
+    ends = ", ".join(f"{100 * end:{sign}z.2f}" for end in scores.get("intervals", {}).get(key, ()))
+    return f"{100 * scores[key]:{sign}z.2f}" + (f" [{ends}]" if ends else "")
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

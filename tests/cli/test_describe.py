@@ -244,7 +244,7 @@ def test_decoding_flags(describe, describer):
         ("a.jpg --device gpu", "'gpu' cannot be used"),
         ("a.jpg --top_p 7", "top_p"),
         ("a.jpg --opening Zebra.", "does not know"),
-        ("a.jpg --confidence", "learned the judge"),
+        ("a.jpg --confidence", "gives no confidences"),
         ("a.jpg --min_confidence 0.5", "learned the judge"),
         ("--features a.tsv", "computes its own features"),
     ],
@@ -257,6 +257,13 @@ def test_a_mistake_gets_one_line_and_costs_no_file(describe, arguments, cause):
     assert (status, printed) == (1, [])
     assert cause in error
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_data_without_a_test_split_names_its_splits_and_the_flag(describe):
+    Path("sheet.csv").write_text("file_name,text\n" + "".join(f"{number}.jpg,A cat.\n" for number in range(6)))
+    status, _, errors = describe("--data sheet.csv")
+    assert status == 1
+    assert errors[-1].endswith("sheet.csv: the data has no split 'test', only train, validation; choose with --split")
 
 
 def test_a_home_that_cannot_be_written_is_named_with_its_variable(describe, monkeypatch, tmp_path):

@@ -149,6 +149,21 @@ def test_the_table_shows_the_same_numbers_times_100(run):
     assert "Left out 1 of theirs.json" in table
 
 
+def test_a_difference_that_rounds_to_zero_has_no_minus(run):
+    theirs = write("theirs.json", entries({"3": "Zebra dog.", "4": "Zebra boats."}))
+    ours = entries({"3": "Zebra okapi.", "4": "Zebra okapi."})
+    assert -5e-5 < run(ours, "--json", "--against", theirs)["difference"]["bleu_4"] < 0
+    [row] = [line for line in run(ours, "--against", theirs).splitlines() if line.startswith("BLEU-4")]
+    assert row.endswith("+0.00 [+0.00, +0.00]")
+
+
+@pytest.mark.parametrize(("name", "has_default"), [("describe", True), ("score", False)])
+def test_help_promises_the_starter_only_where_it_is_the_default(capsys, name, has_default):
+    with pytest.raises(SystemExit):
+        main([name, "--help"])
+    assert ("default: starter" in " ".join(capsys.readouterr().out.split())) == has_default
+
+
 @pytest.mark.parametrize(
     "results",
     [
