@@ -1,6 +1,6 @@
-"""The paper's Table 2, and readings of its word rewards, with the small recipe's LSTM.
+"""The paper's Table 2, and readings of its rewards, with the small recipe's LSTM.
 
-    python benchmarks/ablations.py {table2,word_rewards} --data FOLDER/stanford --output_dir FOLDER
+    python benchmarks/ablations.py {table2,readings} --data FOLDER/stanford --output_dir FOLDER
 
 Each row is scored on validation from its last weights, so none profits from selection. The tables share row C, and
 running the command again resumes it.
@@ -39,39 +39,40 @@ PRETRAINING = {
     **{f"{stage}.text_only": 0 for stage in ("pretrain", "retrieval", "value_networks", "rewards", "values")},
 }
 PAPER = {"greedy": True, "temperature": 1, "cross_entropy_weight": 0}
-REWARDS = PAPER | {"word_target": "sentence", "rollouts": 5}
-WORDS = REWARDS | {"turns": {"worker": "word"}}
-SENTENCES = REWARDS | {"turns": {"manager": "sentence"}}
-SAMPLED = {"greedy": False, "samples": 1}
+REWARDS = PAPER | {"word_target": "sentence", "rollouts": 5, "length_sigma": 6}
 VALUES = PAPER | {"differences": False}
+# The readings of the second table each change one or two things of these, which lack CIDEr-D's length factor.
+WORDS = REWARDS | {"turns": {"worker": "word"}, "length_sigma": None}
+SENTENCES = REWARDS | {"turns": {"manager": "sentence"}, "length_sigma": None}
+SAMPLED = {"greedy": False, "samples": 1}
 
 ROWS = {
-    "SR": Row("C", "rewards", SENTENCES),
-    "WR": Row("C", "rewards", WORDS),
+    "SR": Row("C", "rewards", REWARDS | {"turns": {"manager": "sentence"}}),
+    "WR": Row("C", "rewards", REWARDS | {"turns": {"worker": "word"}}),
     "HR": Row("C", "rewards", REWARDS | {"turns": {"manager": "sentence", "worker": "word"}}),
     "SV": Row("HR", "values", VALUES | {"turns": {"manager": "sentence_value"}}),
     "WV": Row("HR", "values", VALUES | {"turns": {"worker": "word_value"}}),
     "full": Row("HR", "values", VALUES | {"turns": {"manager": "sentence_value", "worker": "word_value"}}),
     "sparse": Row("C", "rewards", {"turns": {"both": "paragraph"}}),
-    "rewrite": Row("C", "rewards", {"turns": {"both": "rewrite"}}),
-    "WR-sampled": Row("C", "rewards", WORDS | SAMPLED),
-    "WR-paragraph": Row("C", "rewards", WORDS | {"word_target": "paragraph"}),
-    "WR-sampled-paragraph": Row("C", "rewards", WORDS | SAMPLED | {"word_target": "paragraph"}),
-    "WR-K20": Row("C", "rewards", WORDS | {"rollouts": 20}),
-    "WR-slow": Row("C", "rewards", WORDS | {"learning_rate": 2.5e-5}),
-    "WR-sgd": Row("C", "rewards", WORDS | {"optimizer": "sgd", "learning_rate": 1e-4, "max_gradient_norm": None}),
-    "WR-length": Row("C", "rewards", WORDS | {"length_sigma": 6}),
-    "WR-bleu": Row("C", "rewards", WORDS | {"metric": "bleu_2"}),
-    "SR-length": Row("C", "rewards", SENTENCES | {"length_sigma": 6}),
-    "SR-bleu": Row("C", "rewards", SENTENCES | {"metric": "bleu_2"}),
-    "SR-baseline": Row("C", "rewards", SENTENCES | SAMPLED | {"samples": 3}),
+    "words": Row("C", "rewards", WORDS),
+    "words-K20": Row("C", "rewards", WORDS | {"rollouts": 20}),
+    "words-slow": Row("C", "rewards", WORDS | {"learning_rate": 2.5e-5}),
+    "words-length": Row("C", "rewards", WORDS | {"length_sigma": 6}),
+    "words-bleu": Row("C", "rewards", WORDS | {"metric": "bleu_2"}),
+    "words-sampled": Row("C", "rewards", WORDS | SAMPLED),
+    "words-paragraph": Row("C", "rewards", WORDS | {"word_target": "paragraph"}),
+    "words-sampled-paragraph": Row("C", "rewards", WORDS | SAMPLED | {"word_target": "paragraph"}),
+    "sentences": Row("C", "rewards", SENTENCES),
+    "sentences-length": Row("C", "rewards", SENTENCES | {"length_sigma": 6}),
+    "sentences-bleu": Row("C", "rewards", SENTENCES | {"metric": "bleu_2"}),
+    "sentences-baseline": Row("C", "rewards", SENTENCES | SAMPLED | {"samples": 3}),
 }
 # Each row with its number of seeds.
 TABLES = {
-    "table2": {"C": 3, "SR": 1, "WR": 1, "HR": 3, "SV": 1, "WV": 1, "full": 3, "sparse": 3, "rewrite": 1},
-    "word_rewards": {name: 1 for name in ("C", *ROWS) if name.startswith(("C", "WR", "SR"))},
+    "table2": {"C": 3, "SR": 1, "WR": 1, "HR": 3, "SV": 1, "WV": 1, "full": 3, "sparse": 3},
+    "readings": {name: 1 for name in ("C", *ROWS) if name.startswith(("C", "words", "sentences"))},
 }
-PLOTTED = ("HR", "sparse", "rewrite")
+PLOTTED = ("HR", "sparse")
 
 
 class Experiment:

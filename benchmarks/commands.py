@@ -1,13 +1,11 @@
 """Whole commands, from a cold start, against the imports that any such program needs."""
 
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from itertools import cycle
 from pathlib import Path
 
 import timing
@@ -60,29 +58,3 @@ def measure() -> Iterator[Row]:
         seconds, peak = run(DHPV, "describe", *photos[7::70][:64])
         yield Row("dhpv describe, a photo of 64", seconds / 64, note="loading included", peak_bytes=peak)
         yield busy_cores("describe", *photos[:3])
-
-        model = save_small_with_a_tiny_encoder(folder)
-        for count in (500, 5000):
-            (links := folder / str(count)).mkdir()
-            for number, photo in zip(range(count), cycle(photos)):
-                (links / f"{number}.jpg").symlink_to(photo.resolve())
-            seconds, peak = run(DHPV, "describe", links, "--model", model, "--output", folder / "paragraphs.json")
-            yield Row(f"dhpv describe, {count:,} photos", seconds, note="a tiny vision network", peak_bytes=peak)
-
-
-def save_small_with_a_tiny_encoder(folder: Path) -> Path:
-    """The real one would add a quarter of an hour, and its own row already times it."""
-    from transformers import ViTConfig, ViTModel
-
-    import dhpv
-    from dhpv.processing.regions import RegionEncoder
-
-    model, small = dhpv.DHPVModel.from_pretrained(dhpv.SMALL), dhpv.DHPVProcessor.from_pretrained(dhpv.SMALL)
-    sizes = ViTConfig(hidden_size=model.config.region_size, num_hidden_layers=0, image_size=48, patch_size=8)
-    ViTModel(sizes).save_pretrained(folder / "encoder")
-    (folder / "encoder/preprocessor_config.json").write_text(json.dumps({"size": sizes.image_size}))
-    processor = dhpv.DHPVProcessor(small.tokenizer, RegionEncoder(folder / "encoder").settings, small.spellings)
-    model.config.processor_fingerprint = processor.fingerprint
-    for part in (model, processor):
-        part.save_pretrained(folder / "model")
-    return folder / "model"

@@ -9,7 +9,18 @@ from pathlib import Path
 
 import timing
 
-TOPICS = ("starter", "reward_step", "policy", "word_rewards", "regions", "pipelines", "scoring", "loading", "commands")
+TOPICS = (
+    "starter",
+    "reward_step",
+    "policy",
+    "word_rewards",
+    "regions",
+    "pipelines",
+    "scoring",
+    "loading",
+    "commands",
+    "folders",
+)
 COLUMNS = ("work", "time", "baseline", "times as fast", "of the floor", "peak memory", "note")
 
 

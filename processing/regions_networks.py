@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from huggingface_hub.errors import HFValidationError
 from PIL import Image
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoImageProcessor, AutoModel
@@ -49,6 +50,8 @@ def _config_file(name: str, revision: str | None) -> str:
     try:
         return str(cached_file(name, "config.json", revision=revision))
     except (OSError, ValueError) as error:
+        if isinstance(error.__cause__, HFValidationError):  # it cannot be a Hub id
+            raise OSError(f"{name}: no such folder") from error
         raise OSError(f"{name}: no such folder, and the Hub did not give it: {str(error).splitlines()[0]}") from error
 
 

@@ -36,12 +36,13 @@ pretrain:
   validations: 50
 rewards:
   <<: *solver
-  epochs: 6
+  epochs: 3
   turns: {manager: sentence, worker: word}
   greedy: true
   temperature: 1
   cross_entropy_weight: 0
   metric: cider
+  length_sigma: 6
   rollouts: 20
   word_target: sentence
 retrieval: {epochs: 10, negatives: least_similar, margin: 0.2}
