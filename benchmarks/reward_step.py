@@ -96,9 +96,7 @@ def rloo_step(bench: Any, model: Any, tokens: int) -> float:
             arguments,
             Dataset.from_list(photos),
             processing_class=AutoProcessor.from_pretrained(name, do_image_splitting=False, padding_side="left"),
-            peft_config=LoraConfig(
-                r=model.config.lora_rank, target_modules=rf".*text_model.*({'|'.join(PROJECTIONS)})"
-            ),
+            peft_config=LoraConfig(r=model.config.lora_rank, target_modules=DECODER_LAYERS),
         )
         trainer.pop_callback(PrinterCallback)
         trainer.add_callback(Clock())

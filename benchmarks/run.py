@@ -11,6 +11,7 @@ import timing
 
 TOPICS = (
     "starter",
+    "llama_cpp",
     "reward_step",
     "policy",
     "word_rewards",

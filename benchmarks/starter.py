@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import llama_cpp
 import timing
 import torch
 from peft import LoraConfig, get_peft_model
@@ -16,7 +15,7 @@ from dhpv.processing.photos import find_photos, read_photo
 from dhpv.processing.sources.paragraphs import read_paragraphs
 from dhpv.train.run.cpu_setup import keep_freed_memory
 
-FOLDER, BATCH, LLAMA_SLOTS = 64, 8, 8
+FOLDER, BATCH = 64, 8
 
 
 def measure() -> Iterator[Row]:
@@ -60,13 +59,6 @@ def measure() -> Iterator[Row]:
     note = f"{mean_tokens} tokens; " + ", ".join(f"at batch {size} {own:.2f} s" for size, own in by_size.items())
     yield Row(f"starter, a photo of {FOLDER}", together, "its base", min(by_size.values()), note=note)
 
-    if timing.GGUF:
-        with llama_cpp.serving(timing.GGUF, LLAMA_SLOTS) as write:
-            note = f"its prompt has {write(photos[3:4], 1)} tokens"
-            theirs = best_time(lambda: write(few[:1], tokens), repeats=2)
-            yield Row("starter, one photo, warm", alone, llama_cpp.NAME, theirs, note=note)
-            theirs = best_time(lambda: write(photos[-LLAMA_SLOTS:], mean_tokens), repeats=1) / LLAMA_SLOTS
-            yield Row(f"starter, a photo of {FOLDER}", together, llama_cpp.NAME, theirs, note=f"{LLAMA_SLOTS} at once")
     yield lora_step(model, processor, base.get_decoder(), base.lm_head, inputs["region_features"][:BATCH])
 
 
