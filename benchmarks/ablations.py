@@ -91,7 +91,8 @@ class Experiment:
         if row := ROWS.get(name):
             start, stages = self.weights(row.start, seed), [row.stage]
             steps_per_epoch = math.ceil(len(self.bench.train.with_photo) / getattr(self.recipe, row.stage).batch_size)
-            budget = {"epochs": self.steps / steps_per_epoch, "validations": 4, "select_by": "last"}
+            validations = 4 if name in PLOTTED else 1
+            budget = {"epochs": self.steps / steps_per_epoch, "validations": validations, "select_by": "last"}
             settings |= {f"{row.stage}.{key}": value for key, value in (budget | row.settings).items()}
             settings.setdefault("rewards.metric", "cider")
         if not (folder / "validation.json").exists():

@@ -32,11 +32,11 @@ def busy_cores(*arguments: object) -> Row:
     """Beside one endless loop for each core."""
     loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(usable_cores())]
     try:
-        ours, one_thread = run(DHPV, *arguments)[0], run("env", "OMP_NUM_THREADS=1", DHPV, *arguments)[0]
+        (ours, peak), (one_thread, _) = run(DHPV, *arguments), run("env", "OMP_NUM_THREADS=1", DHPV, *arguments)
     finally:
         for loop in loops:
             loop.kill()
-    return Row("dhpv describe, 3 photos, all cores busy", ours, "one thread", one_thread)
+    return Row("dhpv describe, 3 photos, all cores busy", ours, "one thread", one_thread, peak_bytes=peak)
 
 
 def measure() -> Iterator[Row]:

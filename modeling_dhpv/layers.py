@@ -8,8 +8,6 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-# With fewer rows, the product only reads the weight, in whatever layout.
-MIN_ROWS = 3
 TYPICAL_ROWS = 32
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -69,7 +67,7 @@ def sealed(network: Network) -> Network:
 
 def _multiply(layer: Linear | SealedLinear, inputs: Tensor) -> Tensor:
     products = _products.get()
-    if products is None or inputs.shape[0] < MIN_ROWS or not inputs.is_cpu:
+    if products is None or not (inputs.is_cpu and len(inputs)):
         return nn.functional.linear(inputs, layer.weight, layer.bias)
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else layer.weight.dtype
     if (layer, dtype) not in products:

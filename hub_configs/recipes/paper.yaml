@@ -36,7 +36,7 @@ pretrain:
   validations: 50
 rewards:
   <<: *solver
-  epochs: 3
+  epochs: 2
   turns: {manager: sentence, worker: word}
   greedy: true
   temperature: 1
@@ -45,11 +45,10 @@ rewards:
   length_sigma: 6
   rollouts: 20
   word_target: sentence
-retrieval: {epochs: 10, negatives: least_similar, margin: 0.2}
-value_networks: {epochs: 10}
+retrieval: { negatives: least_similar, margin: 0.2}
 values:
   <<: *solver
-  epochs: 3
+  epochs: 2
   greedy: true
   temperature: 1
   differences: false
