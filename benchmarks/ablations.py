@@ -59,6 +59,7 @@ ROWS = {
     "words-slow": Row("C", "rewards", WORDS | {"learning_rate": 2.5e-5}),
     "words-length": Row("C", "rewards", WORDS | {"length_sigma": 6}),
     "words-bleu": Row("C", "rewards", WORDS | {"metric": "bleu_2"}),
+    "words-closest": Row("C", "rewards", WORDS | {"length_sigma": 6, "word_target": "closest"}),
     "words-sampled": Row("C", "rewards", WORDS | SAMPLED),
     "words-paragraph": Row("C", "rewards", WORDS | {"word_target": "paragraph"}),
     "words-sampled-paragraph": Row("C", "rewards", WORDS | SAMPLED | {"word_target": "paragraph"}),

@@ -141,7 +141,7 @@ class RewardSettings(PolicyGradientSettings):
     length_sigma: Positive | None
     rollouts: Count
     rollout_chunk: Count
-    word_target: Literal["sentence", "paragraph"]
+    word_target: Literal["sentence", "closest", "paragraph"]
 
     @model_validator(mode="before")
     @classmethod

@@ -91,7 +91,8 @@ rewards:                       # Eq. 11-14, 18 and 19
   length_sigma: null           # the width of CIDEr-D's length factor; null leaves the factor out
   rollouts: 20                 # K of Eq. 12, for the word credit
   rollout_chunk: 256           # rollouts in memory at once
-  word_target: paragraph       # score a rollout within its paragraph, or against the reference's own sentence
+  word_target: paragraph       # score a rollout within its paragraph, or against the reference's sentence
+                               # in the same place (sentence) or that is most like it (closest)
 
 retrieval:                     # Eq. 15 and 16
   epochs: 1

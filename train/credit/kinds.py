@@ -97,14 +97,20 @@ def _credit_sentences(episode: Episode, rewards: Tensor) -> Credit:
 
 
 def word_credit(
-    episode: Episode, metric: RewardMetric, targets: SentenceTargets | None, rollouts: int, chunk: int
+    episode: Episode,
+    metric: RewardMetric,
+    targets: SentenceTargets | None,
+    rollouts: int,
+    chunk: int,
+    closest: bool = False,
 ) -> Credit:
-    """Eq. 12-14: against the references' own sentences given `targets`, and within the paragraph without."""
+    """Eq. 12-14: against a sentence of `targets`, in the same place or the `closest`, or else within the paragraph."""
     if targets is None:
         score = _InPlaceScore(episode, metric)
     else:
         paragraphs, positions = episode.present.nonzero(as_tuple=True)
-        own_targets = targets.index(episode.rows[paragraphs], positions)
+        rows = episode.rows[paragraphs]
+        own_targets = targets.closest(rows, episode.words, metric) if closest else targets.index(rows, positions)
 
         def score(words: Tensor, sentences: Tensor) -> Tensor:  # type: ignore[misc]
             return metric(words, own_targets[sentences])

@@ -170,3 +170,10 @@ class SentenceTargets:
         """Where in `texts` the targets of those sentence `positions` of those `rows` lie."""
         starts = self.starts.to(rows.device)
         return torch.minimum(starts[rows] + positions, starts[rows + 1] - 1)
+
+    def closest(self, rows: Tensor, words: Tensor, metric: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """Where in `texts` lies the one of each row's sentences against which its `words` score best."""
+        most = int(self.starts.diff()[rows.cpu()].max())
+        candidates = self.index(rows[:, None], torch.arange(most, device=rows.device))
+        scores = metric(words.repeat_interleave(most, dim=0), candidates.flatten()).view_as(candidates)
+        return candidates.gather(1, scores.argmax(1, keepdim=True))[:, 0]

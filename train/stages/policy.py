@@ -165,8 +165,9 @@ class Rewards(PolicyGradient):
             return kinds.sentence_credit(episode, self.metric)
         if kind == "rewrite":
             return kinds.rewrite_credit(episode, self.metric, settings.samples)
-        metric, targets = self.against_sentences if settings.word_target == "sentence" else (self.metric, None)
-        return kinds.word_credit(episode, metric, targets, settings.rollouts, settings.rollout_chunk)
+        metric, targets = (self.metric, None) if settings.word_target == "paragraph" else self.against_sentences
+        closest = settings.word_target == "closest"
+        return kinds.word_credit(episode, metric, targets, settings.rollouts, settings.rollout_chunk, closest)
 
     def sentence_rewards(self, episode: Episode) -> Tensor:
         if self.settings.stop_weight:
