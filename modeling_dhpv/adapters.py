@@ -69,7 +69,7 @@ def _merged(linears: dict[str, nn.Linear], adapters: Any, names: Sequence[str]) 
     """One product for all of `names`."""
     weights = [(linears[name].weight, adapters[name].up, adapters[name].down) for name in names]
     weight = torch.cat([torch.addmm(old, up.to(old), down.to(old)) for old, up, down in weights])
-    biases = [linears[name].bias for name in names]
+    biases: list[Tensor] = [linears[name].bias for name in names]
     product = fixed_product(weight, None if biases[0] is None else torch.cat(biases), coarse=True)
     sizes = [linears[name].out_features for name in names]
     return lambda inputs: product(inputs).split_with_sizes(sizes, 1)

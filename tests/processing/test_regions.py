@@ -212,3 +212,8 @@ def test_an_accelerators_batches_give_each_photo_its_own_regions(kind, device, t
     assert [isinstance(result, PhotoError) for result in results] == [photo == b"bad" for photo in photos]
     for (features, boxes), expected in zip((results[0], results[2], results[6]), alone, strict=True):
         torch.testing.assert_close((features[None], boxes[None]), tuple(expected), atol=0.01, rtol=0.01)
+
+
+def test_a_missing_folder_is_not_blamed_on_the_hub(tmp_path):
+    with pytest.raises(OSError, match=r"nope: no such folder$"):
+        RegionEncoder(tmp_path / "nope").encode([noise(0)])

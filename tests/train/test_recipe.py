@@ -8,12 +8,8 @@ def test_the_paper_recipe_has_the_papers_numbers():
     assert (paper.model.hidden_size, paper.value_size, paper.rewards.rollouts) == (512, 512, 20)
     assert (paper.generation.max_sentences, paper.generation.max_sentence_words) == (6, 30)
     pretrain = paper.pretrain
-    assert (pretrain.optimizer, pretrain.learning_rate, pretrain.epochs, pretrain.stop_loss_weight) == (
-        "sgd",
-        1e-4,
-        50,
-        5,
-    )
+    assert (pretrain.optimizer, pretrain.epochs, pretrain.stop_loss_weight) == ("sgd", 50, 5)
+    assert pretrain.learning_rate / pretrain.batch_size == pytest.approx(1e-4)  # for each paragraph's loss
     assert paper.rewards.turns == {"manager": "sentence", "worker": "word"}
 
 

@@ -93,6 +93,15 @@ def test_a_sentence_past_the_references_end_is_scored_against_its_last():
     assert [targets.texts[index] for index in found] == [["Two.", "Four."], ["Three.", "Four."], ["Five."], ["Six."]]
 
 
+def test_the_closest_target_is_among_the_photos_own_sentences(tiny_pretrained):
+    _, processor = tiny_pretrained()
+    targets = SentenceTargets([["A dog runs. The sky is blue. A cat sits."], ["A bus stops. A cat eats."]])
+    metric = RewardMetric(targets.texts, targets.texts, processor, {"bleu_1": 1}, length_sigma=None)
+    words = processor(text=["A cat sits.", "The sky is red.", "A cat sits."])["input_ids"]
+    found = targets.closest(torch.tensor([0, 0, 1]), words, metric)
+    assert [targets.texts[index] for index in found] == [["A cat sits."], ["The sky is blue."], ["A cat eats."]]
+
+
 @pytest.mark.parametrize("base", ["smolvlm", "llava"])
 def test_rewards_on_subwords_equal_the_scores_of_their_text(tiny_pretrained, base):
     _, processor = tiny_pretrained(base)
