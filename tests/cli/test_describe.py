@@ -14,42 +14,8 @@ from dhpv.base_decoder import load_base
 from dhpv.cli.describe.describer import Describer
 from dhpv.cli.describe.subjects import subjects_of_paths
 from dhpv.cli.main import main
-from dhpv.processing.regions import RegionEncoder, Regions
 from dhpv.processing.regions_networks import GridEncoder
 from dhpv.processing.sources.paragraphs import read_paragraphs
-
-WORDS = "red green blue black white small large old young tall cat dog man woman bus train tree sky road grass"
-
-
-def save_checkpoint(folder, region_settings, region_size):
-    """Random, with weights so large that each photo gets a paragraph of its own."""
-    processor = dhpv.DHPVProcessor.from_paragraphs([f"{WORDS}, the dog's ball."], region_settings, min_count=1)
-    config = dhpv.DHPVConfig(
-        vocab_size=len(processor.tokens),
-        region_size=region_size,
-        punctuation_ids=processor.punctuation_ids,
-        processor_fingerprint=processor.fingerprint,
-        has_value_network=True,
-        **dict.fromkeys(["hidden_size", "embedding_size", "attention_size", "value_size"], 16),
-    )
-    model = dhpv.DHPVModel(config)
-    torch.manual_seed(0)
-    for parameter in model.parameters():
-        torch.nn.init.normal_(parameter, std=0.7)
-    model.save_pretrained(folder)
-    processor.save_pretrained(folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def checkpoint(tiny_encoder, tmp_path_factory):
-    encoder = RegionEncoder(tiny_encoder)
-    return save_checkpoint(tmp_path_factory.mktemp("checkpoint"), encoder.settings, encoder.feature_size)
-
-
-@pytest.fixture(scope="module")
-def describer(checkpoint):
-    return Describer(dhpv.DHPVModel.from_pretrained(checkpoint), dhpv.DHPVProcessor.from_pretrained(checkpoint))
 
 
 @pytest.fixture
@@ -296,8 +262,8 @@ def test_a_split_is_described_through_the_cache(describe, describer, monkeypatch
     assert results() == results("again.json") == expected
 
 
-def test_a_model_of_imported_features(describe, tmp_path):
-    checkpoint = save_checkpoint(tmp_path / "imported", None, 8)
+def test_a_model_of_imported_features(describe, checkpoint_saver, tmp_path):
+    checkpoint = checkpoint_saver(tmp_path / "imported", None, 8)
     model, processor = dhpv.DHPVModel.from_pretrained(checkpoint), dhpv.DHPVProcessor.from_pretrained(checkpoint)
     expected = {}
     with Path("features.tsv").open("w") as file:
@@ -314,7 +280,7 @@ def test_a_model_of_imported_features(describe, tmp_path):
     assert results() == {"b": expected["b"], "c": expected["c"]}
     draw("a.jpg")
     assert "cannot take a photo" in describe("a.jpg", checkpoint)[2][0]
-    assert "trained on 4" in describe("--features features.tsv", save_checkpoint(tmp_path / "narrow", None, 4))[2][0]
+    assert "trained on 4" in describe("--features features.tsv", checkpoint_saver(tmp_path / "narrow", None, 4))[2][0]
 
 
 def test_pictures_never_replace_a_photo(describe):
@@ -326,39 +292,10 @@ def test_pictures_never_replace_a_photo(describe):
     assert Path("in/a.png").read_bytes() == Path("original").read_bytes()
 
 
-def test_each_word_gets_its_own_value_and_each_sentence_its_own_attention(describer, monkeypatch):
-    monkeypatch.setattr("dhpv.cli.describe.paragraph.LEAST_EXCESS", 0)  # a random Manager looks evenly
-    model, processor = describer.model, describer.processor
-    inputs = processor(images=Image.new("RGB", (8, 8), "red"), text="The dog's ball, red cat. Old man.")
-    regions = Regions(inputs["region_features"][0].half(), inputs["region_boxes"][0])
-    [paragraph] = describer.describe([regions], "The dog's ball, red cat. Old man.", explain=True, num_sentences=3)
-
-    first, second, _ = paragraph.sentences
-    assert (first.text, second.text) == ("The dog's ball, red cat.", "Old man.")
-    assert " ".join(sentence.text for sentence in paragraph.sentences) == paragraph.text
-    values = model.estimate_values(**inputs).word_values[0]  # of: the dog 's ball , red cat . old man .
-    assert [*first.values, *second.values] == pytest.approx(values[[0, 2, 3, 5, 6, 8, 9]].tolist(), abs=1e-5)
-    attentions = model.generate(**inputs, num_sentences=3, return_dict_in_generate=True).region_attentions[0]
-    excess = (attentions - attentions.mean(0)).relu()
-    shown = torch.tensor([sentence.attention for sentence in paragraph.sentences])
-    torch.testing.assert_close(shown, excess / excess.sum(1, keepdim=True), atol=1e-4, rtol=0)
-
-
 def test_the_shipped_checkpoints_go_by_name(describe, checkpoint, monkeypatch):
     draw("a.jpg")
     monkeypatch.setattr(dhpv, "SMALL", str(checkpoint))
     assert describe("a.jpg", "small") == describe("a.jpg")
-
-
-@pytest.fixture(scope="module")
-def confident(tiny_pretrained, tmp_path_factory):
-    """A pretrained Worker that knows how sure it is, and its folder."""
-    folder = tmp_path_factory.mktemp("confident")
-    model, processor = tiny_pretrained(has_value_network=True, has_confidence=True)
-    model.generation_config.max_sentence_words = 3
-    model.save_pretrained(folder)
-    processor.save_pretrained(folder)
-    return Describer(model, processor), folder
 
 
 def test_a_pretrained_worker_prints_plain_text_quietly_and_in_one_pass(describe, confident, monkeypatch):
@@ -393,20 +330,6 @@ def test_confidences_are_those_of_the_sentences_that_stay(describe, confident, c
     assert main(["score", "out.json", "--references", "references.json", "--metrics", "rouge_l", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["rouge_l"] == pytest.approx(1)
     assert "needs --output" in describe(f"{flags} --txt", folder)[2][0]
-
-
-def test_a_word_of_subwords_gets_the_value_of_its_last(confident):
-    describer, _ = confident
-    processor, opening = describer.processor, "The zebra is red."
-    inputs = processor(images=Image.new("RGB", (8, 8), "red"), text=opening)
-    regions = Regions(inputs["region_features"][0].half(), inputs["region_boxes"][0])
-    [paragraph] = describer.describe([regions], opening, explain=True, num_sentences=2)
-    lasts = [
-        len(processor.encode_sentences([start])[0][0]) - 2 for start in ("The", "The zebra", "The zebra is", opening)
-    ]
-    assert lasts[1] > lasts[0] + 1
-    values = describer.model.estimate_values(**inputs).word_values[0, lasts]
-    assert paragraph.sentences[0].values == pytest.approx(values.tolist(), abs=1e-4)
 
 
 def test_an_ensemble_writes_what_generate_writes(tiny_checkpoint, tiny_model, photo_folder, tmp_path, capsys):
