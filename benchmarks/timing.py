@@ -30,10 +30,9 @@ class Row:
 
 
 def device() -> "torch.device":
-    """The accelerator, if there is one."""
-    import torch
+    from dhpv.devices import present_device  # late, since some topics are timed without torch
 
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    return present_device()
 
 
 def best_time(work: Callable[[], object], repeats: int = 3) -> float:

@@ -34,9 +34,9 @@ def private_feature_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def device():
     """The accelerator, if there is one."""
-    import torch
+    from dhpv.devices import present_device
 
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    return present_device()
 
 
 @pytest.fixture(scope="session")

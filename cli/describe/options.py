@@ -36,7 +36,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, default_help: str = "de
         action="append",
         help="a model with the same vocabulary and regions that writes together with --model; may be repeated",
     )
-    add("--device", help="such as cpu or cuda:1 (default: cuda if there is one, or else cpu)")
+    add("--device", help="such as cpu, cuda:1 or mps (default: an accelerator other than mps, or else cpu)")
 
     add = parser.add_argument_group("decoding (default: the settings saved in the checkpoint)").add_argument
     add("--do_sample", "--do-sample", action=argparse.BooleanOptionalAction, help="draw words at random")

@@ -10,9 +10,20 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from dhpv import layers
 from dhpv.base_decoder import load_base
+from dhpv.devices import default_device, present_device
 from dhpv.token_layout import FULL_STOP
 
 ANY_DEVICE = {"MPS", "CompositeImplicitAutograd", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional"}
+
+
+@pytest.mark.parametrize(
+    ("accelerator", "present", "default"),
+    [(None, "cpu", "cpu"), ("cuda", "cuda", "cuda"), ("xpu", "xpu", "xpu"), ("mps", "mps", "cpu")],
+)
+def test_commands_choose_any_accelerator_but_mps(accelerator, present, default, monkeypatch):
+    found = accelerator and torch.device(accelerator)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available: found)
+    assert (present_device().type, default_device().type) == (present, default)
 
 
 @pytest.fixture(scope="module")

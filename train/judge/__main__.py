@@ -9,6 +9,7 @@ import torch
 from datasets import Dataset
 from torch import Tensor
 
+from dhpv.devices import default_device
 from dhpv.processing.feature_cache import DatasetPhotos, region_features
 from dhpv.processing.regions import TOKENS, RegionEncoder
 from dhpv.processing.sources.atomic import write_atomically
@@ -55,7 +56,7 @@ def main() -> None:
     keep_freed_memory()
     dataset = load_paragraphs(arguments.data)
     train = dataset["train"].select(DatasetPhotos(dataset["train"]).rows[: arguments.photos])
-    judge = Judge(device="cuda" if torch.cuda.is_available() else "cpu", tuned=False)
+    judge = Judge(device=default_device(), tuned=False)
     tokens = region_features(train, ENCODER, device=judge.device)
     tuning = tune(judge, tokens, [references[0] for references in train["references"]])
     seen, is_true, by_model = labelled_evidence(judge, dataset["validation"], arguments.labels)
