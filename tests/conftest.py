@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,10 +34,36 @@ def private_feature_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def device():
-    """The accelerator, if there is one."""
+    """The accelerator, if there is one. Weights and inputs are drawn on the CPU, so a seed means the same on any."""
+    import torch
+
     from dhpv.devices import present_device
 
-    return present_device()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.backends.cudnn, "allow_tf32", False)  # the tests' tolerances are those of float32
+        yield present_device()
+
+
+@pytest.fixture(scope="session")
+def tensor(device):
+    """`torch.tensor` on the device."""
+    import torch
+
+    return partial(torch.tensor, device=device)
+
+
+@pytest.fixture(scope="session")
+def load_model(device):
+    """`AutoModel.from_pretrained` on the device."""
+    from transformers import AutoModel
+
+    return lambda folder: AutoModel.from_pretrained(folder).to(device)
+
+
+@pytest.fixture(scope="session")
+def inputs_from(device):
+    """Calls a processor with its vision network on the device, and puts the result there."""
+    return lambda processor, *given, **named: processor(*given, **named, device=device).to(device)
 
 
 @pytest.fixture(scope="session")
@@ -76,8 +103,8 @@ def photo_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_model():
-    """Builds a random model whose choices are far from uniform, in evaluation mode."""
+def tiny_model(device):
+    """Builds a random model whose choices are far from uniform, on the device, in evaluation mode."""
     import torch
 
     from dhpv import DHPVConfig, DHPVModel
@@ -91,7 +118,7 @@ def tiny_model():
         with torch.no_grad():
             for parameter in model.parameters():
                 parameter.mul_(2).add_(torch.randn_like(parameter), alpha=0.1)
-        return model.eval()
+        return model.to(device).eval()
 
     return build
 
@@ -194,8 +221,8 @@ def tiny_bases(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_pretrained(tiny_bases):
-    """Builds a model on a tiny base, and its processor. Unless `untrained`, every weight matters."""
+def tiny_pretrained(tiny_bases, device):
+    """Builds a model on a tiny base, on the device, and its processor. Unless `untrained`, every weight matters."""
     import torch
 
     from dhpv import DHPVProcessor
@@ -210,6 +237,6 @@ def tiny_pretrained(tiny_bases):
         with torch.no_grad():
             for parameter in () if untrained else model.parameters():
                 parameter.add_(torch.randn_like(parameter), alpha=0.2)
-        return model.eval(), processor
+        return model.to(device).eval(), processor
 
     return build

@@ -61,23 +61,27 @@ def test_a_shipped_checkpoint_is_replaced_only_by_a_whole_one(tiny_checkpoint, t
     assert AutoModel.from_pretrained(shipped).dtype == torch.float32
 
 
-def test_the_starter_and_the_judge_see_a_cat_and_doubt_a_bus():
-    model, processor = AutoModel.from_pretrained(STARTER), AutoProcessor.from_pretrained(STARTER)
-    inputs = processor(Image.fromarray(data.chelsea()))
+def test_the_starter_and_the_judge_see_a_cat_and_doubt_a_bus(load_model, inputs_from, device):
+    model, processor = load_model(STARTER), AutoProcessor.from_pretrained(STARTER)
+    inputs = inputs_from(processor, Image.fromarray(data.chelsea()))
     output = model.generate(**inputs, return_dict_in_generate=True)
     assert "cat" in processor.decode(output.sequences[0]).split(".")[0]
     assert (output.confidences[0, 1:] >= model.generation_config.min_confidence).all()
 
     claims, features = ["A cat has green eyes.", "A bus is on the street."], inputs["region_features"]
-    values = model.estimate_values(features.expand(2, -1, -1), input_ids=processor(text=claims)["input_ids"])
+    values = model.estimate_values(
+        features.expand(2, -1, -1), input_ids=inputs_from(processor, text=claims)["input_ids"]
+    )
     assert values.confidences[0, 0] > values.confidences[1, 0]
-    cat, bus = Judge()(features[0], claims)
+    cat, bus = Judge(device=device)(features[0], claims)
     assert cat > 0.6 and bus < 0.2
 
 
-def test_the_small_checkpoint_sees_a_cat_and_prefers_a_cats_paragraph():
-    model, processor = AutoModel.from_pretrained(dhpv.SMALL), AutoProcessor.from_pretrained(dhpv.SMALL)
+def test_the_small_checkpoint_sees_a_cat_and_prefers_a_cats_paragraph(load_model, inputs_from):
+    model, processor = load_model(dhpv.SMALL), AutoProcessor.from_pretrained(dhpv.SMALL)
     cat = Image.fromarray(data.chelsea())
-    assert "cat" in processor.decode(model.generate(**processor(cat))[0]).split()[:5]
-    values = model.estimate_values(**processor([cat, cat], ["A cat has green eyes.", "A bus is on the street."]))
+    assert "cat" in processor.decode(model.generate(**inputs_from(processor, cat))[0]).split()[:5]
+    values = model.estimate_values(
+        **inputs_from(processor, [cat, cat], ["A cat has green eyes.", "A bus is on the street."])
+    )
     assert values.sentence_values[0, 0] > 0 > values.sentence_values[1, 0]

@@ -40,8 +40,8 @@ def checkpoint(tiny_encoder, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def describer(checkpoint):
-    return Describer(dhpv.DHPVModel.from_pretrained(checkpoint), dhpv.DHPVProcessor.from_pretrained(checkpoint))
+def describer(checkpoint, load_model):
+    return Describer(load_model(checkpoint), dhpv.DHPVProcessor.from_pretrained(checkpoint))
 
 
 @pytest.fixture(scope="module")

@@ -68,12 +68,12 @@ def test_no_upload_outlasts_the_page(tiny_checkpoint, tmp_path, monkeypatch, nam
 
 
 @pytest.mark.parametrize("options", [{}, {"num_beams": 3}])
-def test_streaming_changes_no_paragraph(tiny_checkpoint, photo_folder, options):
+def test_streaming_changes_no_paragraph(tiny_checkpoint, photo_folder, options, inputs_from):
     describer, photo = Describer.from_arguments(parse("--model", tiny_checkpoint)), photo_folder / "red_left.png"
     options = options | {"num_sentences": 2}
     *drafts, whole = writer.Writer(describer, options).write(writer.Upload("a", photo), "", {}, lambda: True)
     assert whole.text == describer.processor.decode(
-        describer.model.generate(**describer.processor(photo), **options)[0]
+        describer.model.generate(**inputs_from(describer.processor, photo), **options)[0]
     )
     assert [draft.text for draft in drafts] == (
         [""] if "num_beams" in options else ["", whole.sentences[0].text, whole.text]
@@ -81,7 +81,7 @@ def test_streaming_changes_no_paragraph(tiny_checkpoint, photo_folder, options):
 
 
 @pytest.fixture(scope="module")
-def site(tiny_pretrained, tmp_path_factory):
+def site(tiny_pretrained, inputs_from, tmp_path_factory):
     """One page and one Chromium for all tests, with a pretrained Worker that knows how sure it is."""
     if not shutil.which("chromium"):
         pytest.skip("needs Chromium")
@@ -92,7 +92,7 @@ def site(tiny_pretrained, tmp_path_factory):
     processor.save_pretrained(folder)
 
     def written(photo, text=None, **options):
-        inputs = processor(images=photo, text=text)
+        inputs = inputs_from(processor, images=photo, text=text)
         output = model.generate(**inputs, **{"num_sentences": 4} | options, return_dict_in_generate=True)
         return processor.decode(output.sequences[0]), output.confidences[0].tolist()
 

@@ -46,7 +46,9 @@ def results(path="out.json"):
 
 def through_the_library(describer, *photos, **options):
     model, processor = describer.model, describer.processor
-    return processor.batch_decode(model.generate(**processor(images=list(photos)), **options))
+    return processor.batch_decode(
+        model.generate(**processor(list(photos), device=model.device).to(model.device), **options)
+    )
 
 
 def test_it_prints_what_the_library_writes_at_any_batch_size(describe, describer):
@@ -181,18 +183,19 @@ def test_an_interrupted_run_leaves_whole_json_with_what_it_had_done(describe, mo
         return forward(*arguments)
 
     monkeypatch.setattr(GridEncoder, "forward", interrupted)
+    monkeypatch.setattr("dhpv.processing.regions.ACCELERATOR_BATCH", 1)
     assert describe(". --batch_size 2 --output out.json")[0] == 130
     assert list(results()) == [0, 1, 2, 3]
 
 
-def test_decoding_flags(describe, describer):
+def test_decoding_flags(describe, describer, inputs_from):
     draw("a.jpg")
     expected = through_the_library(describer, "a.jpg", num_sentences=2, trigram_penalty=9.0)
     assert describe("a.jpg --num-sentences 2 --trigram_penalty 9")[1] == expected != describe("a.jpg")[1]
     sampled = [describe(f"a.jpg --do_sample --seed {seed}")[1] for seed in (1, 1, 2)]
     assert sampled[0] == sampled[1] != sampled[2]
     assert describe("a.jpg --opening Grass. --num_sentences 2")[1][0].startswith("Grass. ")
-    completed = describer.model.generate(**describer.processor("a.jpg", "Red"), num_sentences=1)
+    completed = describer.model.generate(**inputs_from(describer.processor, "a.jpg", "Red"), num_sentences=1)
     assert describe("a.jpg --opening Red --num_sentences 1 --picture .")[1] == describer.processor.batch_decode(
         completed
     )
@@ -262,16 +265,16 @@ def test_a_split_is_described_through_the_cache(describe, describer, monkeypatch
     assert results() == results("again.json") == expected
 
 
-def test_a_model_of_imported_features(describe, checkpoint_saver, tmp_path):
+def test_a_model_of_imported_features(describe, checkpoint_saver, tmp_path, load_model):
     checkpoint = checkpoint_saver(tmp_path / "imported", None, 8)
-    model, processor = dhpv.DHPVModel.from_pretrained(checkpoint), dhpv.DHPVProcessor.from_pretrained(checkpoint)
+    model, processor = load_model(checkpoint), dhpv.DHPVProcessor.from_pretrained(checkpoint)
     expected = {}
     with Path("features.tsv").open("w") as file:
         for image_id, count in {"a": 5, "b": 2, "c": 3}.items():
             features, boxes = torch.randn(count, 8), torch.tensor([[0.0, 0, 9, 9]] * count)
             blobs = [base64.b64encode(tensor.numpy().tobytes()).decode() for tensor in (boxes, features)]
             print(image_id, 9, 9, count, *blobs, sep="\t", file=file)
-            expected[image_id] = processor.decode(model.generate(features.half().float()[None])[0])
+            expected[image_id] = processor.decode(model.generate(features.half().float()[None].to(model.device))[0])
 
     assert describe("--features features.tsv --output out.json", checkpoint)[0] == 0
     assert results() == expected
@@ -307,15 +310,17 @@ def test_a_pretrained_worker_prints_plain_text_quietly_and_in_one_pass(describe,
     assert describe("a.jpg", folder) == (0, expected, [])
 
 
-def test_confidences_are_those_of_the_sentences_that_stay(describe, confident, capsys, monkeypatch):
+def test_confidences_are_those_of_the_sentences_that_stay(describe, confident, capsys, monkeypatch, inputs_from):
     # The random model only repeats itself, and repeats are dropped whatever their confidence.
     monkeypatch.setattr("dhpv.generation_dhpv.has_fresh_token", lambda grid: grid[..., 0] > 0)
     (describer, folder), flags = confident, "a.jpg --num_sentences 5 --confidence"
     draw("a.jpg")
-    output = describer.model.generate(**describer.processor("a.jpg"), num_sentences=5, return_dict_in_generate=True)
+    output = describer.model.generate(
+        **inputs_from(describer.processor, "a.jpg"), num_sentences=5, return_dict_in_generate=True
+    )
     chances, ids = output.confidences[0].tolist(), output.sequences[0]
     texts = describer.processor.batch_decode(
-        [part.tolist() for part in ids.tensor_split((ids == 3).nonzero()[:-1, 0] + 1)]
+        [part.tolist() for part in ids.tensor_split((ids.cpu() == 3).nonzero()[:-1, 0] + 1)]
     )
     lines = [f"{100 * chance:2.0f}% {text}" for chance, text in zip(chances, texts, strict=True)]
     assert describe(f"{flags} --picture .", folder) == (0, lines, [])
@@ -332,18 +337,18 @@ def test_confidences_are_those_of_the_sentences_that_stay(describe, confident, c
     assert "needs --output" in describe(f"{flags} --txt", folder)[2][0]
 
 
-def test_an_ensemble_writes_what_generate_writes(tiny_checkpoint, tiny_model, photo_folder, tmp_path, capsys):
-    model, processor = (
-        dhpv.DHPVModel.from_pretrained(tiny_checkpoint),
-        dhpv.DHPVProcessor.from_pretrained(tiny_checkpoint),
-    )
+def test_an_ensemble_writes_what_generate_writes(
+    tiny_checkpoint, tiny_model, photo_folder, tmp_path, capsys, inputs_from, load_model
+):
+    model, processor = load_model(tiny_checkpoint), dhpv.DHPVProcessor.from_pretrained(tiny_checkpoint)
     shared = ("vocab_size", "region_size", "punctuation_ids", "processor_fingerprint")
     other = tiny_model(1, **{key: getattr(model.config, key) for key in shared})
     other.save_pretrained(tmp_path)
     photo = photo_folder / "red_left.png"
     command = ["describe", str(photo), "--model", str(tiny_checkpoint), "--ensemble"]
     assert main([*command, str(tmp_path)]) == 0
-    alone, together = (processor.decode(model.generate(**processor(photo), ensemble=more)[0]) for more in ([], [other]))
+    inputs = inputs_from(processor, photo)
+    alone, together = (processor.decode(model.generate(**inputs, ensemble=more)[0]) for more in ([], [other]))
     assert capsys.readouterr().out.strip() == together != alone
     assert main([*command, "small"]) == 1
     assert "small of the ensemble has another vocabulary" in capsys.readouterr().err

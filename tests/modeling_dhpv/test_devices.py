@@ -66,7 +66,7 @@ def test_generation_uses_only_what_mps_has(worker, lacking, tiny_model, tiny_pre
     for hook in ("make_product", "make_coarse_product"):  # the packed ones are for CPU tensors only
         monkeypatch.setattr(layers, hook, layers.plain_product)
     load_base.cache_clear()  # a base in memory keeps its packed output layer
-    model = build(worker, tiny_model, tiny_pretrained)
+    model = build(worker, tiny_model, tiny_pretrained).cpu()  # whose operators stand for those of MPS
     photos, openings = torch.randn(2, 4, model.config.region_size), torch.tensor([[7, 3, 8], [0, 0, 0]])
     options = {"num_sentences": 3, "max_sentence_words": 2, "trigram_penalty": 1, "repeat_penalty": 1}
     with Operators() as used:
@@ -104,7 +104,7 @@ class Waits(TorchFunctionMode):
 @pytest.mark.parametrize("search", [{}, {"do_sample": True}])
 def test_a_token_waits_for_the_device_twice(worker, search, tiny_model, tiny_pretrained):
     model, counts = build(worker, tiny_model, tiny_pretrained), []
-    photos, layer = torch.randn(3, 4, model.config.region_size), model.worker.output_layer()
+    photos, layer = torch.randn(3, 4, model.config.region_size).to(model.device), model.worker.output_layer()
     options = {"num_sentences": 1, "trigram_penalty": 1, "repeat_penalty": 1, "max_sentence_words": 30}
 
     def ending_after(length):
@@ -131,7 +131,7 @@ def test_what_a_device_samples_it_scores_and_learns_as_the_cpu_does(
     model = build(worker, tiny_model, tiny_pretrained)
     photos = torch.randn(3, 4, model.config.region_size)
     with torch.autocast(device.type, torch.bfloat16, enabled=narrow):
-        output = model.to(device).generate(
+        output = model.generate(
             photos.to(device), do_sample=True, num_sentences=2, max_sentence_words=3, return_dict_in_generate=True
         )
         ids = output.sequences

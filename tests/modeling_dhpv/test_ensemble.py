@@ -12,8 +12,8 @@ def models(tiny_model):
 
 
 @pytest.fixture(scope="module")
-def photos():
-    return 2 * torch.randn(4, 4, 6, generator=torch.Generator().manual_seed(0))
+def photos(device):
+    return 2 * torch.randn(4, 4, 6, generator=torch.Generator().manual_seed(0)).to(device)
 
 
 @torch.no_grad()
@@ -21,7 +21,7 @@ def plain_paragraph(models, photo, sentences):
     """Greedy decoding of the mean probabilities, by teacher forcing, until the mean chance of stopping is over half."""
     written, length, tokens = [], 0, range(STOP, 12)
     while written.count(STOP) < sentences:
-        ids = torch.tensor([[*written, token] for token in tokens])
+        ids = torch.tensor([[*written, token] for token in tokens], device=photo.device)
         outputs = [model(photo.expand(len(ids), -1, -1), input_ids=ids) for model in models]
         chances = sum(output.word_log_probs[:, -1].exp() for output in outputs)
         chances[0] = -1 if length == 0 else 99 if length == 4 else chances[0]
@@ -41,17 +41,17 @@ def test_it_writes_by_the_mean_of_its_models_probabilities(models, photos):
 
 
 @pytest.mark.parametrize("search", [{"num_beams": 3}, {"num_candidates": 2}, {"do_sample": True}])
-def test_copies_of_one_model_write_what_it_writes(models, photos, search):
-    options, results = OPTIONS | search | {"input_ids": torch.tensor([[7, STOP, 8]] * 4)}, []
+def test_copies_of_one_model_write_what_it_writes(models, photos, search, tensor):
+    options, results = OPTIONS | search | {"input_ids": tensor([[7, STOP, 8]] * 4)}, []
     for others in ([], models[:1] * 2):
         torch.manual_seed(0)
         results.append(models[0].generate(photos, ensemble=others, **options))
     assert torch.equal(*results)
 
 
-def test_pretrained_workers_join_too_and_keep_their_mode(tiny_pretrained):
+def test_pretrained_workers_join_too_and_keep_their_mode(tiny_pretrained, inputs_from):
     (model, processor), (untrained, _) = tiny_pretrained(), tiny_pretrained(untrained=True)
-    inputs = processor(Image.new("RGB", (32, 32), "red"))
+    inputs = inputs_from(processor, Image.new("RGB", (32, 32), "red"))
     together = model.generate(**inputs, ensemble=[untrained.train()], **OPTIONS)
     assert untrained.training and not model.training
     assert torch.equal(together, untrained.generate(**inputs, ensemble=[model], **OPTIONS))

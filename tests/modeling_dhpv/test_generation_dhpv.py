@@ -17,8 +17,8 @@ def model(tiny_model):
 
 
 @pytest.fixture(scope="module")
-def photos():
-    return 2 * torch.randn(8, 4, 6, generator=torch.Generator().manual_seed(0))
+def photos(device):
+    return 2 * torch.randn(8, 4, 6, generator=torch.Generator().manual_seed(0)).to(device)
 
 
 def rows(ids):
@@ -43,9 +43,9 @@ def plain_log_probs(
 ):
     """The policy's next-word distribution, by teacher forcing each token of the vocabulary in turn."""
     tokens = range(STOP, model.config.vocab_size)
-    ids = torch.tensor([[*written, token] for token in tokens])
+    ids = torch.tensor([[*written, token] for token in tokens], device=photo.device)
     logits = torch.full((model.config.vocab_size,), -torch.inf)
-    logits[STOP:] = model(photo.expand(len(ids), -1, -1), input_ids=ids).word_log_probs[:, -1].detach()
+    logits[STOP:] = model(photo.expand(len(ids), -1, -1), input_ids=ids).word_log_probs[:, -1].detach().cpu()
     current = written[sum(map(len, sentences(written))) :]
     trigrams = Counter(zip(written, written[1:], written[2:], strict=False))
     if len(current) < 3 and opening_trigram_penalty is not None:
@@ -93,7 +93,7 @@ def test_samples_follow_the_policy(model, photos):
     for word in range(4, 11):
         second = plain_log_probs(model, photos[0], [word], 2, repeat_penalty=1.0, temperature=1.7)
         shares = drawn[drawn[:, 0] == word, 1].bincount(minlength=12) / len(drawn)
-        torch.testing.assert_close(shares, (first[word] + second).exp(), atol=0.004, rtol=0)
+        torch.testing.assert_close(shares.cpu(), (first[word] + second).exp(), atol=0.004, rtol=0)
 
 
 @pytest.mark.parametrize("narrowing", [{"top_k": 1}, {"top_p": 1e-6}, {"temperature": 1e-5}])
@@ -120,14 +120,14 @@ def test_a_search_with_one_beam_is_greedy(model, photos, monkeypatch):
 
 
 @pytest.mark.parametrize("length_penalty", [0.0, 1.0, 2.0])
-def test_a_wide_beam_equals_exhaustive_search(tiny_model, photos, length_penalty):
+def test_a_wide_beam_equals_exhaustive_search(tiny_model, photos, length_penalty, tensor):
     model = tiny_model(vocab_size=6)
     possible = [[*words, STOP] for count in (1, 2) for words in product((4, 5), repeat=count)]
     options = {"max_sentence_words": 2, "max_sentences": 2, "length_penalty": length_penalty}
     found = rows(model.generate(photos[:3], num_beams=50, num_return_sequences=3, **options))
 
     for index, photo in enumerate(photos[:3]):
-        stops = model(photo[None], input_ids=torch.tensor([[4, STOP]])).stop_logits.item() > 0
+        stops = model(photo[None], input_ids=tensor([[4, STOP]])).stop_logits.item() > 0
         paragraphs = possible if stops else [first + second for first, second in product(possible, repeat=2)]
 
         def ranking(row, photo=photo):
@@ -212,21 +212,21 @@ def test_repeatable_words_are_spared(model, photos):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_words_and_phrases_can_be_banned(model, photos, beams):
+def test_words_and_phrases_can_be_banned(model, photos, beams, device):
     options = LONG | {"num_beams": beams}
     usual = rows(model.generate(photos, **options))[0]
     assert usual[0] not in model.generate(photos, bad_words_ids=[usual[:1]], **options)
-    suppress = LogitsProcessorList([SuppressTokensLogitsProcessor(usual[:1])])
+    suppress = LogitsProcessorList([SuppressTokensLogitsProcessor(usual[:1], device)])
     assert usual[0] not in model.generate(photos, logits_processor=suppress, **options)
     assert rows(model.generate(photos, bad_words_ids=[usual[:2]], **options))[0][:2] != usual[:2]
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_paragraphs_continue_their_openings(model, photos, beams):
+def test_paragraphs_continue_their_openings(model, photos, beams, tensor):
     whole = rows(model.generate(photos[:3], **LONG))
     openings = [sum(sentences(row)[:count], []) for row, count in zip(whole, (2, 0, 3), strict=True)]  # noqa: RUF017
     openings[2] = [10, 9, 2, 8, 7, 6, 5, STOP]
-    ids = pad_sequence([torch.tensor(opening, dtype=torch.long) for opening in openings], batch_first=True)
+    ids = pad_sequence([tensor(opening, dtype=torch.long) for opening in openings], batch_first=True)
     continued = rows(model.generate(photos[:3], input_ids=ids, num_beams=beams, **LONG))
     assert [row[: len(opening)] for row, opening in zip(continued, openings, strict=True)] == openings
     assert [row.count(STOP) for row in continued] == [5, 5, 5]
@@ -246,7 +246,7 @@ def test_candidates_are_chosen_by_value(model, photos):
     assert (gains > 1e-4).sum() >= 4
 
 
-def test_the_streamer_gets_the_opening_and_then_each_token(model, photos):
+def test_the_streamer_gets_the_opening_and_then_each_token(model, photos, tensor):
     class Recorder(list):
         def put(self, ids):
             self.append(ids.flatten().tolist())
@@ -254,7 +254,7 @@ def test_the_streamer_gets_the_opening_and_then_each_token(model, photos):
         def end(self):
             self.append("end")
 
-    streamer, opening = Recorder(["start"]), torch.tensor([[4, STOP]])
+    streamer, opening = Recorder(["start"]), tensor([[4, STOP]])
     [row] = rows(model.generate(photos[:1], input_ids=opening, streamer=streamer, max_new_tokens=7, **LONG))
     assert streamer == ["start", [4, STOP], *([token] for token in row[2:]), "end"]
     assert len(row) == 9
@@ -264,7 +264,7 @@ def test_the_details_are_those_of_teacher_forcing(model, photos):
     output = model.generate(photos, num_beams=2, num_return_sequences=2, return_dict_in_generate=True, **LONG)
     forced = model(photos.repeat_interleave(2, 0), input_ids=output.sequences)
     torch.testing.assert_close(output.region_attentions, forced.region_attentions)
-    torch.testing.assert_close(output.region_attentions.sum(2), torch.ones(16, 5))
+    torch.testing.assert_close(output.region_attentions.sum(2), photos.new_ones(16, 5))
     torch.testing.assert_close(output.stop_probabilities, forced.stop_logits.sigmoid())
     torch.testing.assert_close(output.sentence_log_probs.sum(1), forced.word_log_probs.sum(1))
 

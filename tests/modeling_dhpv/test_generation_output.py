@@ -34,7 +34,7 @@ def model(shared_model):
 
 @pytest.fixture
 def photos(model):
-    return 2 * torch.randn(3, 4, model.config.region_size, generator=torch.Generator().manual_seed(0))
+    return 2 * torch.randn(3, 4, model.config.region_size, generator=torch.Generator().manual_seed(0)).to(model.device)
 
 
 class Recorder(list):
@@ -49,8 +49,9 @@ def rows(ids):
     return [[token for token in row if token] for row in ids.tolist()]
 
 
-def padded(lists):
-    return pad_sequence([torch.tensor(row, dtype=torch.long) for row in lists], batch_first=True)
+@pytest.fixture(scope="module")
+def padded(tensor):
+    return lambda lists: pad_sequence([tensor(row, dtype=torch.long) for row in lists], batch_first=True)
 
 
 def test_a_generation_config_inherits_what_it_leaves_unset(model, photos):
@@ -74,7 +75,7 @@ def test_harmless_values_change_nothing(model, photos):
     assert model.generate(photos, **harmless, repetition_penalty=1, typical_p=1.0).equal(model.generate(photos))
 
 
-def test_the_start_of_a_greedy_paragraph_leads_to_the_rest(model, photos):
+def test_the_start_of_a_greedy_paragraph_leads_to_the_rest(model, photos, padded):
     whole = rows(model.generate(photos))
     ends = [[place for place, token in enumerate(row) if token == FULL_STOP] for row in whole]
     for lengths in ([1, 0, ends[2][1] + 2], [ends[0][0], ends[1][0] + 1, ends[2][3]]):
@@ -83,7 +84,7 @@ def test_the_start_of_a_greedy_paragraph_leads_to_the_rest(model, photos):
 
 
 @SEARCHES
-def test_an_unfinished_opening_stands_whatever_the_rules_say(model, photos, search):
+def test_an_unfinished_opening_stands_whatever_the_rules_say(model, photos, search, padded):
     first, second = model.worker.lexicon().starts_word.nonzero()[-2:, 0].tolist()
     openings = [[first, FULL_STOP, first, first], [], [second] + [first] * 13]
     options = {"num_sentences": 2, "bad_words_ids": [[first]], **search}
@@ -96,8 +97,8 @@ def test_an_unfinished_opening_stands_whatever_the_rules_say(model, photos, sear
     assert written[-1][14] == FULL_STOP  # it was already past max_sentence_words
 
 
-def test_masked_tokens_are_padding(model, photos):
-    ids, mask = torch.tensor([[7, 8, 9]] * 3), torch.tensor([[0, 1, 1], [1, 1, 0], [0, 0, 0]])
+def test_masked_tokens_are_padding(model, photos, padded, tensor):
+    ids, mask = tensor([[7, 8, 9]] * 3), tensor([[0, 1, 1], [1, 1, 0], [0, 0, 0]])
     expected = model.generate(photos, input_ids=padded([[8, 9], [7, 8], []]))
     assert model.generate(photos, input_ids=ids, attention_mask=mask).equal(expected)
 
@@ -157,12 +158,12 @@ def test_scores_are_the_logits_after_the_repetition_penalty(model, photos):
     torch.testing.assert_close(scores[0, place, allowed], expected[allowed], atol=1e-4, rtol=0)
 
 
-def test_transition_scores_rank_the_beams(model, photos):
+def test_transition_scores_rank_the_beams(model, photos, padded, tensor):
     options = {"num_beams": 3, "num_return_sequences": 3, "output_scores": True, "return_dict_in_generate": True}
     output = model.generate(photos, input_ids=padded([[7], [7, 8], [7, FULL_STOP, 8]]), **options)
     assert len(output.scores) == output.sequences.shape[1] - 1
     steps = model.compute_transition_scores(output.sequences, output.scores, output.beam_indices)
-    new_tokens = (output.sequences != PAD).sum(1) - torch.tensor([1, 2, 3]).repeat_interleave(3)
+    new_tokens = (output.sequences != PAD).sum(1) - tensor([1, 2, 3]).repeat_interleave(3)
     torch.testing.assert_close(output.sequences_scores, steps.sum(1) / new_tokens)
     assert (output.sequences_scores.view(3, 3).diff() <= 1e-5).all()
 
@@ -174,13 +175,13 @@ def middle_confidence(output):
 
 @pytest.mark.parametrize("search", [{}, {"num_beams": 2, "num_return_sequences": 2}], ids=str)
 @pytest.mark.parametrize(("opening", "given"), [([], 1), ([7, FULL_STOP, 8, FULL_STOP], 2), ([7, FULL_STOP, 8], 2)])
-def test_min_confidence_drops_exactly_the_unsure_sentences(model, photos, search, opening, given):
+def test_min_confidence_drops_exactly_the_unsure_sentences(model, photos, search, opening, given, padded, tensor):
     options = {"input_ids": padded([opening] * 3), **search}
     whole = model.generate(photos, return_dict_in_generate=True, **options)
     judged = model.estimate_values(photos.repeat_interleave(len(whole.sequences) // 3, 0), input_ids=whole.sequences)
     torch.testing.assert_close(whole.confidences, judged.confidences)
     for least in (middle_confidence(whole), 1.0):
-        stays = ((judged.confidences >= least) & has_fresh_token(to_grid(whole.sequences))) | (torch.arange(4) < given)
+        stays = ((judged.confidences >= least) & has_fresh_token(to_grid(whole.sequences))) | (tensor(range(4)) < given)
         output = model.generate(photos, min_confidence=least, return_dict_in_generate=True, **options)
         assert model.generate(photos, min_confidence=least, **options).equal(output.sequences)
         assert output.sentence_mask.sum(1).equal(stays.sum(1)) and not stays.all()
@@ -212,6 +213,6 @@ def test_streaming_gives_the_same_text(model, photos, options):
         assert streamed == [*expected, "end"]
 
 
-def test_a_sentence_is_fresh_only_by_a_word_that_no_earlier_one_has():
-    grid = to_grid(torch.tensor([[4, 5, 3, 5, 4, 4, 3, 6, 4, 3, 6, 3], [7, 3, 4, 3, 0, 0, 0, 0, 0, 0, 0, 0]]))
+def test_a_sentence_is_fresh_only_by_a_word_that_no_earlier_one_has(tensor):
+    grid = to_grid(tensor([[4, 5, 3, 5, 4, 4, 3, 6, 4, 3, 6, 3], [7, 3, 4, 3, 0, 0, 0, 0, 0, 0, 0, 0]]))
     assert has_fresh_token(grid).tolist() == [[True, False, True, False], [True, True, False, False]]

@@ -1,8 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
+import transformers
 from PIL import Image
-from transformers import AutoModel, AutoProcessor, pipeline
+from transformers import AutoProcessor
 
 from dhpv import DHPVProcessor
 from dhpv.pipeline_dhpv import DHPVPipeline
@@ -14,10 +17,10 @@ def photos(photo_folder):
 
 
 @pytest.fixture(scope="module")
-def checkpoint(tiny_checkpoint, photos, tmp_path_factory):
+def checkpoint(tiny_checkpoint, photos, tmp_path_factory, load_model, inputs_from):
     """Trained a little, so that the photos get different paragraphs."""
-    model, processor = AutoModel.from_pretrained(tiny_checkpoint), AutoProcessor.from_pretrained(tiny_checkpoint)
-    inputs = processor(images=photos, text=["Blue.", "Green.", "Red."])
+    model, processor = load_model(tiny_checkpoint), AutoProcessor.from_pretrained(tiny_checkpoint)
+    inputs = inputs_from(processor, images=photos, text=["Blue.", "Green.", "Red."])
     model.standardizer.fit(inputs["region_features"].flatten(0, 1))
     optimizer = torch.optim.Adam(model.parameters(), lr=0.03)
     for _ in range(40):
@@ -31,15 +34,20 @@ def checkpoint(tiny_checkpoint, photos, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def pipe(checkpoint):
+def pipeline(device):
+    return partial(transformers.pipeline, device=device)
+
+
+@pytest.fixture(scope="module")
+def pipe(checkpoint, pipeline):
     return pipeline("image-to-text", model=checkpoint, pipeline_class=DHPVPipeline, local_files_only=True)
 
 
 @pytest.fixture(scope="module")
-def directly(checkpoint):
-    model, processor = AutoModel.from_pretrained(checkpoint), AutoProcessor.from_pretrained(checkpoint)
+def directly(checkpoint, load_model, inputs_from):
+    model, processor = load_model(checkpoint), AutoProcessor.from_pretrained(checkpoint)
     return lambda photo, text=None, **options: processor.batch_decode(
-        model.generate(**processor(images=photo, text=text), **options)
+        model.generate(**inputs_from(processor, images=photo, text=text), **options)
     )
 
 
@@ -79,18 +87,18 @@ def test_an_option_that_cannot_be_honoured_raises(pipe, photos, option):
         pipe(photos[0], **{option: True})
 
 
-def test_a_saved_pipeline_is_a_whole_checkpoint(pipe, photos, tmp_path):
+def test_a_saved_pipeline_is_a_whole_checkpoint(pipe, photos, tmp_path, pipeline):
     pipe.save_pretrained(tmp_path)
     copy = pipeline("image-to-text", model=tmp_path, pipeline_class=DHPVPipeline, num_sentences=1)
     assert copy(photos[0]) == pipe(photos[0], num_sentences=1)
 
 
-def test_bfloat16(checkpoint, photos):
+def test_bfloat16(checkpoint, photos, pipeline):
     pipe = pipeline("image-to-text", model=checkpoint, pipeline_class=DHPVPipeline, dtype=torch.bfloat16)
     assert texts(pipe(photos[0], num_sentences=2))[0].count(".") == 2
 
 
-def test_the_built_in_pipeline_batches_openings_of_any_length(checkpoint, photos, directly, word):
+def test_the_built_in_pipeline_batches_openings_of_any_length(checkpoint, photos, directly, word, pipeline):
     pipe = pipeline("image-text-to-text", model=checkpoint)
     openings = ["", f"{word.capitalize()}.", f"{word.capitalize()} {word} {word}."]
     options = {"generate_kwargs": {"num_sentences": 2}}
@@ -107,7 +115,9 @@ def chat(photo, opening=None):
 
 
 @pytest.mark.parametrize("worker", ["lstm", "pretrained"])
-def test_both_pipelines_take_images_and_chats(worker, tiny_checkpoint, tiny_pretrained, photos, tmp_path):
+def test_both_pipelines_take_images_and_chats(
+    worker, tiny_checkpoint, tiny_pretrained, photos, tmp_path, pipeline, inputs_from
+):
     folder = tiny_checkpoint if worker == "lstm" else tmp_path
     for part in () if worker == "lstm" else tiny_pretrained():
         part.save_pretrained(folder)
@@ -115,7 +125,9 @@ def test_both_pipelines_take_images_and_chats(worker, tiny_checkpoint, tiny_pret
     built_in, processor = pipeline("image-text-to-text", model=folder), ours.processor
     options = {"generate_kwargs": {"num_sentences": 1, "max_sentence_words": 5, "bad_words_ids": [[3]]}}
     openings = ["The wall is", "", "A"]
-    expected = processor.batch_decode(ours.model.generate(**processor(photos, openings), **options["generate_kwargs"]))
+    expected = processor.batch_decode(
+        ours.model.generate(**inputs_from(processor, photos, openings), **options["generate_kwargs"])
+    )
     assert expected[0].startswith("The wall is") and expected[0][11] != "."
     chats = list(map(chat, photos, openings))
 
@@ -139,4 +151,4 @@ def test_another_checkpoints_processor_is_refused(pipe, photos, difference):
     else:
         foreign = DHPVProcessor(own.tokenizer, own.region_settings | {"detector_size": 64})
     with pytest.raises(ValueError, match="another vocabulary or other region features"):
-        DHPVPipeline(model=pipe.model, processor=foreign)(photos[0])
+        DHPVPipeline(model=pipe.model, processor=foreign, device=pipe.device)(photos[0])

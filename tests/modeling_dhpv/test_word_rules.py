@@ -6,21 +6,26 @@ from dhpv.word_rules import WordRules
 from dhpv.worker import Lexicon, Prefixes
 
 TOKENS = ["<pad>", "<bos>", "<unk>", ".", " a", " skate", " rides", " on", "board", "er", ","]
-LEXICON = Lexicon(
-    starts_word=torch.tensor([token[0] == " " for token in TOKENS]),
-    continues_word=torch.tensor([token.isalpha() for token in TOKENS]),
-    unwritten=torch.zeros(len(TOKENS), dtype=torch.bool),
-    tokens_per_word=4,
-)
 
 
-def penalties(text, **options):
-    """Of the next token after `text`, whose pieces are divided by bars. A longer text shares its batch."""
-    ids = [TOKENS.index(piece) for piece in text.replace(" ", "| ").replace(".", "|.").split("|") if piece]
-    length = (ids[::-1] + [3]).index(3)  # noqa: RUF005
-    prefixes = Prefixes(torch.tensor([[0, 0, *ids], [4] * (len(ids) + 2)]), torch.tensor([length, 1]))
-    logits = WordRules(LEXICON, GenerationOptions(**options))(torch.zeros(2, len(TOKENS)), prefixes)[0]
-    return {token: -logit for token, logit in zip(TOKENS, logits.tolist(), strict=True) if -torch.inf < logit < 0}
+@pytest.fixture(scope="module")
+def penalties(tensor):
+    lexicon = Lexicon(
+        starts_word=tensor([token[0] == " " for token in TOKENS]),
+        continues_word=tensor([token.isalpha() for token in TOKENS]),
+        unwritten=tensor([False] * len(TOKENS)),
+        tokens_per_word=4,
+    )
+
+    def after(text, **options):
+        """Of the next token after `text`, whose pieces are divided by bars. A longer text shares its batch."""
+        ids = [TOKENS.index(piece) for piece in text.replace(" ", "| ").replace(".", "|.").split("|") if piece]
+        length = (ids[::-1] + [3]).index(3)  # noqa: RUF005
+        prefixes = Prefixes(tensor([[0, 0, *ids], [4] * (len(ids) + 2)]), tensor([length, 1]))
+        logits = WordRules(lexicon, GenerationOptions(**options))(tensor([[0.0] * len(TOKENS)] * 2), prefixes)[0]
+        return {token: -logit for token, logit in zip(TOKENS, logits.tolist(), strict=True) if -torch.inf < logit < 0}
+
+    return after
 
 
 @pytest.mark.parametrize(
@@ -33,10 +38,10 @@ def penalties(text, **options):
         (" a skate|board on. a skate|board on. on a skate|board", {" on": 6}),
     ],
 )
-def test_trigrams_are_of_words(text, expected):
+def test_trigrams_are_of_words(text, expected, penalties):
     assert penalties(text, trigram_penalty=3, opening_trigram_penalty=1) == expected
 
 
-def test_repeats_are_of_words_in_this_sentence():
+def test_repeats_are_of_words_in_this_sentence(penalties):
     text = " rides. a skate|board|er on a skate|board"
     assert penalties(text, repeat_penalty=2, repeatable_ids=[4]) == {" skate": 4, " on": 2}

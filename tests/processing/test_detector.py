@@ -15,14 +15,14 @@ def test_near_duplicates_go_last():
     assert torch.equal(choose_boxes(boxes, scores, 4), boxes[[0, 3, 2, 1]])
 
 
-def test_the_pretrained_detector_follows_a_cat_around_the_photo(tiny_encoder):
+def test_the_pretrained_detector_follows_a_cat_around_the_photo(tiny_encoder, device):
     encoder = RegionEncoder(tiny_encoder, boxes="facebook/detr-resnet-50")
     cat = Image.fromarray(data.chelsea()).resize((240, 160))
     photos = [Image.new("RGB", (480, 400), "white") for _ in range(2)]
     photos[0].paste(cat, (24, 40))
     photos[1].paste(cat, (216, 200))
 
-    features, boxes = encoder.encode(photos)
+    features, boxes = encoder.encode(photos, device)
     assert features.shape[:2] == boxes.shape[:2] == (2, 50)
     assert features.isfinite().all()
     assert (boxes[..., :2] >= 0).all() and (boxes[..., :2] < boxes[..., 2:]).all() and (boxes[..., 2:] <= 1).all()

@@ -49,7 +49,7 @@ def saved(network, folder, size=48):
         ("convnext", {"num_stages": 2, "hidden_sizes": [8, 16], "depths": [1, 1]}, None),
     ],
 )
-def test_regions_are_means_of_the_networks_own_output(tmp_path, capfd, model_type, options, leading_tokens):
+def test_regions_are_means_of_the_networks_own_output(tmp_path, capfd, model_type, options, leading_tokens, device):
     network = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(model_type, **options)).eval()
     encoder = RegionEncoder(saved(network, tmp_path))
     with torch.no_grad():
@@ -59,7 +59,7 @@ def test_regions_are_means_of_the_networks_own_output(tmp_path, capfd, model_typ
     expected = torch.cat([functional.adaptive_avg_pool2d(grid, level).flatten(1).T for level in (1, 2, 3, 6)])
 
     capfd.readouterr()
-    features, boxes = encoder.encode([noise(0)])
+    features, boxes = encoder.encode([noise(0)], device)
     assert capfd.readouterr() == ("", "")
     assert (features.dtype, boxes.shape, encoder.feature_size) == (torch.float16, (1, 50, 4), 16)
     torch.testing.assert_close(features[0].float(), expected, rtol=2e-3, atol=1e-4)
@@ -102,14 +102,14 @@ MOBILEVIT = {"hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [8] * 7}
         ("vit", PATCHES, {"do_rescale": False}, lambda rgb: (rgb - torch.tensor(MEAN)) / torch.tensor(STD)),
     ],
 )
-def test_a_network_gets_the_pixels_of_its_own_preprocessing(tmp_path, model_type, options, steps, by_hand):
+def test_a_network_gets_the_pixels_of_its_own_preprocessing(tmp_path, model_type, options, steps, by_hand, device):
     network = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(model_type, **options))
     settings = saved(network, tmp_path) / "preprocessor_config.json"
     settings.write_text(json.dumps(json.loads(settings.read_text()) | steps))
     levels = torch.tensor(np.array(noise(0).resize((48, 48), Image.Resampling.BILINEAR)))
     pixels = GridEncoder(str(tmp_path), "main", None).input_format.pixels(noise(0))
     torch.testing.assert_close(pixels, by_hand(levels).permute(2, 0, 1)[None])
-    assert RegionEncoder(tmp_path).encode([noise(0)]).region_features.shape[:2] == (1, 50)
+    assert RegionEncoder(tmp_path).encode([noise(0)], device).region_features.shape[:2] == (1, 50)
 
 
 def test_plain_normalising_is_exact(tmp_path):
@@ -123,7 +123,7 @@ def test_the_quicker_gelu_is_the_same_function():
     torch.testing.assert_close(SigmoidGELU()(hidden), functional.gelu(hidden, approximate="tanh"), atol=1e-6, rtol=1e-6)
 
 
-def test_features_do_not_depend_on_the_batch_the_form_of_the_photo_or_autocast(tiny_encoder, tmp_path):
+def test_a_cpus_features_do_not_depend_on_the_batch_the_form_of_the_photo_or_autocast(tiny_encoder, tmp_path):
     encoder = RegionEncoder(tiny_encoder)
     path = tmp_path / "photo.jpg"
     noise(1, (900, 700)).save(path)
@@ -134,11 +134,11 @@ def test_features_do_not_depend_on_the_batch_the_form_of_the_photo_or_autocast(t
     assert [torch.equal(features, alone) for features in batch.region_features] == [False, True, True, True, True]
 
 
-def test_a_bad_photo_raises_in_a_batch_and_keeps_its_place_in_a_stream(tiny_encoder, tmp_path):
+def test_a_bad_photo_raises_in_a_batch_and_keeps_its_place_in_a_stream(tiny_encoder, tmp_path, device):
     photos = [noise(0), tmp_path / "gone.jpg", noise(1)]
     with pytest.raises(PhotoError, match="gone"):
-        RegionEncoder(tiny_encoder).encode(photos)
-    failed = [isinstance(result, PhotoError) for result in RegionEncoder(tiny_encoder).encode_each(photos)]
+        RegionEncoder(tiny_encoder).encode(photos, device)
+    failed = [isinstance(result, PhotoError) for result in RegionEncoder(tiny_encoder).encode_each(photos, device)]
     assert failed == [False, True, False]
 
 
@@ -155,11 +155,11 @@ def test_settings_rebuild_the_encoder_and_pin_its_weights(tiny_encoder, tmp_path
         RegionEncoder(**settings).encode([noise(0)])
 
 
-def test_loading_leaves_the_random_numbers_alone(tmp_path):
+def test_loading_leaves_the_random_numbers_alone(tmp_path, device):
     without_pooler = transformers.ViTModel(transformers.ViTConfig(**PATCHES), add_pooling_layer=False)
     encoder = RegionEncoder(saved(without_pooler, tmp_path))
     state = torch.get_rng_state()
-    encoder.encode([noise(0)])
+    encoder.encode([noise(0)], device)
     assert torch.equal(torch.get_rng_state(), state)
 
 
@@ -175,7 +175,7 @@ def test_networks_that_would_give_nonsense_are_refused(tmp_path):
         RegionEncoder(image_size=0)
 
 
-def test_the_whole_photos_box_gets_vggs_own_fc7(tmp_path):
+def test_the_whole_photos_box_gets_vggs_own_fc7(tmp_path, device):
     torch.manual_seed(0)
     blocks = [(0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)]
     shapes = {f"features.{index}": (6, 6 if index else 3, 3, 3) for block in blocks for index in block}
@@ -196,7 +196,7 @@ def test_the_whole_photos_box_gets_vggs_own_fc7(tmp_path):
         hidden = functional.max_pool2d(hidden, 2)
     fc7 = layer(layer(hidden, "pre_logits.fc1"), "pre_logits.fc2").flatten()
 
-    features = RegionEncoder(tmp_path).encode([noise(0)]).region_features[0].float()
+    features = RegionEncoder(tmp_path).encode([noise(0)], device).region_features[0].float()
     assert fc7.any()
     torch.testing.assert_close(features[0], fc7, rtol=2e-3, atol=1e-4)
     assert len(features.unique(dim=0)) == 50

@@ -78,9 +78,9 @@ def test_a_long_claim_is_cut(judge, monkeypatch):
     assert first == second
 
 
-def test_loading_draws_no_random_number(name):
+def test_loading_draws_no_random_number(name, device):
     state = torch.get_rng_state()
-    Judge(name)
+    Judge(name, device)
     assert torch.equal(torch.get_rng_state(), state)
 
 

@@ -1,18 +1,18 @@
 import pytest
 import torch
-from transformers import AutoModel, AutoProcessor, Seq2SeqTrainer, Seq2SeqTrainingArguments
+from transformers import AutoProcessor, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 from dhpv.train.collator import ParagraphCollator
 
 
 @pytest.fixture(params=["lstm", "pretrained"])
-def model_and_processor(request, tiny_checkpoint, tiny_pretrained):
+def model_and_processor(request, tiny_checkpoint, tiny_pretrained, load_model):
     if request.param == "lstm":
-        return AutoModel.from_pretrained(tiny_checkpoint), AutoProcessor.from_pretrained(tiny_checkpoint)
+        return load_model(tiny_checkpoint), AutoProcessor.from_pretrained(tiny_checkpoint)
     return tiny_pretrained()
 
 
-def test_trainers_train_predict_and_save(model_and_processor, photo_folder, tmp_path):
+def test_trainers_train_predict_and_save(model_and_processor, photo_folder, tmp_path, load_model, device):
     model, processor = model_and_processor
     model.generation_config.num_sentences, model.generation_config.max_sentence_words = 11, 1
     photos = sorted(photo_folder.glob("*.png"))[:4]
@@ -25,7 +25,6 @@ def test_trainers_train_predict_and_save(model_and_processor, photo_folder, tmp_
         learning_rate=1e-2,
         per_device_eval_batch_size=2,
         remove_unused_columns=False,
-        use_cpu=True,
     )
     trainer = Seq2SeqTrainer(model, arguments, ParagraphCollator(processor), rows, rows, processing_class=processor)
     before = trainer.evaluate()["eval_loss"]
@@ -34,7 +33,7 @@ def test_trainers_train_predict_and_save(model_and_processor, photo_folder, tmp_
     assert plain.metrics["test_loss"] < before
     assert plain.predictions[0].shape == (*plain.label_ids.shape, model.config.vocab_size)
 
-    inputs = processor(photos)
+    inputs = processor(photos).to(device)
     expected = processor.batch_decode(model.generate(**inputs))
     arguments.predict_with_generate = True
     predicted = trainer.predict(rows)  # which leaves a max_length of 20 in the model's generation config
@@ -42,8 +41,8 @@ def test_trainers_train_predict_and_save(model_and_processor, photo_folder, tmp_
     assert processor.decode(predicted.label_ids[0]) == "The wall is blue."
     assert predicted.predictions.shape[1] > 20
     trainer.save_model(tmp_path / "saved")
-    loaded, its_processor = (kind.from_pretrained(tmp_path / "saved") for kind in (AutoModel, AutoProcessor))
-    assert torch.equal(loaded.generate(**its_processor(photos)), model.generate(**inputs))
+    loaded, its_processor = load_model(tmp_path / "saved"), AutoProcessor.from_pretrained(tmp_path / "saved")
+    assert torch.equal(loaded.generate(**its_processor(photos).to(device)), model.generate(**inputs))
     assert its_processor.batch_decode(loaded.generate(**inputs)) == expected
 
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from transformers import AutoModel, AutoProcessor
+from transformers import AutoModel, AutoProcessor, BatchFeature
 
 from dhpv import load_paragraphs
 from dhpv.processing.feature_cache import region_features
@@ -28,7 +28,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_run_logs_every_stage_and_records_what_reproduces_it(finished_run):
+def test_a_run_logs_every_stage_and_records_what_reproduces_it(finished_run, device):
     metrics = RunFolder(finished_run).read_metrics()
     assert list(dict.fromkeys(entry["stage"] for entry in metrics)) == list(STAGES)
     for stage in ("rewards", "values"):
@@ -39,6 +39,7 @@ def test_a_run_logs_every_stage_and_records_what_reproduces_it(finished_run):
     assert record["recipe"]["seed"] == 0
     assert record["recipe"]["rewards"]["batch_size"] == 5
     assert record["launches"][0]["versions"]["torch"] == torch.__version__
+    assert {launch["device"] for launch in record["launches"]} == {device.type}
     assert Image.open(finished_run / "curves.png").size[0] > 500
     assert not list((finished_run / "checkpoints").glob("*"))
 
@@ -51,10 +52,12 @@ def test_tensorboard_gets_scores_and_paragraphs(finished_run):
     assert "rewards/validation_samples/text_summary" in events.Tags()["tensors"]
 
 
-def test_the_run_folder_holds_the_best_policy_and_the_trained_judges(finished_run, photo_folder):
-    model, processor = AutoModel.from_pretrained(finished_run), AutoProcessor.from_pretrained(finished_run)
+def test_the_run_folder_holds_the_best_policy_and_the_trained_judges(
+    finished_run, photo_folder, load_model, inputs_from
+):
+    model, processor = load_model(finished_run), AutoProcessor.from_pretrained(finished_run)
     validation = load_paragraphs(photo_folder)["validation"]
-    paragraphs = processor.batch_decode(model.generate(**processor(images=list(validation["image"]))))
+    paragraphs = processor.batch_decode(model.generate(**inputs_from(processor, images=list(validation["image"]))))
     best = max(entry.get("cider", 0) for entry in RunFolder(finished_run).read_metrics())
     assert score(paragraphs, list(validation["references"]))["cider"] == pytest.approx(best)
     assert best > 0
@@ -62,13 +65,11 @@ def test_the_run_folder_holds_the_best_policy_and_the_trained_judges(finished_ru
         assert weights(finished_run, network) == weights(finished_run / "stages" / stage / "best", network) != {}
 
 
-def test_the_cached_and_the_direct_path_agree(finished_run, photo_folder):
-    model, processor = AutoModel.from_pretrained(finished_run), AutoProcessor.from_pretrained(finished_run)
+def test_the_cached_and_the_direct_path_agree(finished_run, photo_folder, load_model, inputs_from, device):
+    model, processor = load_model(finished_run), AutoProcessor.from_pretrained(finished_run)
     photos = load_paragraphs(photo_folder)["train"]
-    cached, direct = (
-        region_features(photos, processor.region_encoder).batch(range(14)),
-        processor(list(photos["image"])),
-    )
+    cached = BatchFeature(region_features(photos, processor.region_encoder, device=device).batch(range(14))).to(device)
+    direct = inputs_from(processor, list(photos["image"]))
     assert torch.equal(cached["region_features"], direct["region_features"])
     assert torch.equal(model.generate(**cached), model.generate(**direct))
 
@@ -98,16 +99,18 @@ def test_a_stage_that_does_not_improve_leaves_the_better_policy(finished_run, sm
     assert weights(tmp_path) == weights(finished_run) != weights(tmp_path / "stages/values")
 
 
-def test_fine_tuning_learns_the_users_words(finished_run, smoke_arguments, photo_folder, tmp_path, caplog):
+def test_fine_tuning_learns_the_users_words(
+    finished_run, smoke_arguments, photo_folder, tmp_path, caplog, load_model, inputs_from
+):
     data = shutil.copytree(photo_folder, tmp_path / "data")
     (data / "metadata.jsonl").write_text((photo_folder / "metadata.jsonl").read_text().replace("wall", "façade"))
     arguments = ("--init_from", finished_run, "--stages", "pretrain", "--data", data)
     assert main(smoke_arguments(tmp_path / "run", *arguments)) == 0
 
-    model, processor = AutoModel.from_pretrained(tmp_path / "run"), AutoProcessor.from_pretrained(tmp_path / "run")
+    model, processor = load_model(tmp_path / "run"), AutoProcessor.from_pretrained(tmp_path / "run")
     assert processor.tokens == [*AutoProcessor.from_pretrained(finished_run).tokens, "façade"]
-    assert "façade" in processor.decode(model.generate(**processor(data / "red_top.png"))[0])
-    assert model.estimate_values(**processor(data / "red_top.png", "A façade.")).word_values.all()
+    assert "façade" in processor.decode(model.generate(**inputs_from(processor, data / "red_top.png"))[0])
+    assert model.estimate_values(**inputs_from(processor, data / "red_top.png", "A façade.")).word_values.all()
     assert "grows by 1 words" in caplog.text
 
 

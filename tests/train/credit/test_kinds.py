@@ -28,7 +28,7 @@ def f(row):
 
 
 def metric(ids, targets, judged=None):
-    return torch.tensor([f(row) for row in ids.tolist()])
+    return torch.tensor([f(row) for row in ids.tolist()], device=ids.device)
 
 
 def padded(rows):
@@ -45,9 +45,9 @@ def make_stage(model, kind, sentences=2, samples=2):
     return stage
 
 
-def batch(photos=1):
-    rows = torch.zeros(photos, dtype=torch.long)
-    return Batch(PHOTO.expand(photos, -1, -1), torch.ones(photos, 4, dtype=torch.bool), rows[:, None], rows)
+def batch(model, photos=1):
+    rows, mask = torch.zeros(photos, dtype=torch.long), torch.ones(photos, 4, dtype=torch.bool)
+    return Batch(PHOTO.expand(photos, -1, -1), mask, rows[:, None], rows).to(model.device)
 
 
 def probability(model, before, words, current=()):
@@ -55,9 +55,9 @@ def probability(model, before, words, current=()):
     total, current = 1, list(current)
     for word in words:
         allowed = [STOP] if len(current) == 2 else [4, 5, STOP] if current else [4, 5]
-        ids = torch.tensor([[*before, *current, token] for token in allowed])
-        logits = model(PHOTO.expand(len(ids), -1, -1), input_ids=ids).word_log_probs[:, -1]
-        logits = logits - PENALTY * torch.tensor([current.count(token) for token in allowed])
+        ids = torch.tensor([[*before, *current, token] for token in allowed], device=model.device)
+        logits = model(PHOTO.to(model.device).expand(len(ids), -1, -1), input_ids=ids).word_log_probs[:, -1]
+        logits = logits - PENALTY * logits.new_tensor([current.count(token) for token in allowed])
         total = total * (logits / TEMPERATURE).softmax(0)[allowed.index(word)]
         current.append(word)
     return total
@@ -70,7 +70,7 @@ def gradient(model, objective):
 
 def assert_sampled_gradient(stage, objective, photos):
     torch.manual_seed(0)
-    loss = sum(part.value * part.photos / photos for part in stage.losses(batch(photos), 0))
+    loss = sum(part.value * part.photos / photos for part in stage.losses(batch(stage.model, photos), 0))
     exact, sampled = gradient(stage.model, objective), gradient(stage.model, -loss)
     assert (sampled - exact).norm() < 0.08 * exact.norm()
 
@@ -106,10 +106,10 @@ def test_word_rewards_give_the_gradient_of_the_sentences_expected_reward(model):
     assert_sampled_gradient(stage, sum(probability(model, [], words) * f(words) for words in SENTENCES), photos=1500)
 
 
-def test_rewrites_give_the_gradient_of_each_sentences_expected_effect(model, monkeypatch):
+def test_rewrites_give_the_gradient_of_each_sentences_expected_effect(model, monkeypatch, tensor):
     stage = make_stage(model, "rewrite", samples=100)
-    monkeypatch.setattr(credit.Episode, "next_sentences", lambda episode: torch.tensor([[5, STOP]] * len(episode.grid)))
-    first, second = (row[row > 0].tolist() for row in to_grid(model.generate(PHOTO))[0])
+    monkeypatch.setattr(credit.Episode, "next_sentences", lambda episode: tensor([[5, STOP]] * len(episode.grid)))
+    first, second = (row[row > 0].tolist() for row in to_grid(model.generate(PHOTO.to(model.device)))[0])
 
     def at_the_same_length(row):
         return f([token for token in [*row, 5] if token != STOP][: len(first + second) - 2])
@@ -124,7 +124,8 @@ def test_rewrites_give_the_gradient_of_each_sentences_expected_effect(model, mon
 
 def test_the_next_sentence_is_what_decoding_would_add(model):
     stage = make_stage(model, "rewrite")
-    photos = batch(6)._replace(region_features=3 * torch.randn(6, 4, 16, generator=torch.Generator().manual_seed(1)))
+    features = 3 * torch.randn(6, 4, 16, generator=torch.Generator().manual_seed(1))
+    photos = batch(model, 6)._replace(region_features=features.to(model.device))
     episode = stage.play(photos, greedy=True)
     expected = to_grid(model.generate(**photos.photos, num_sentences=3))[:, 2]
     assert [row[row > 0].tolist() for row in episode.next_sentences()] == [row[row > 0].tolist() for row in expected]
@@ -132,7 +133,7 @@ def test_the_next_sentence_is_what_decoding_would_add(model):
 
 @pytest.mark.parametrize("chunk", [500, 100_000])
 def test_rollout_estimates_agree_with_enumeration(model, chunk):
-    episode = make_stage(model, "word").play(batch(), greedy=True)
+    episode = make_stage(model, "word").play(batch(model), greedy=True)
     words, before = [[4, 5, STOP], [5, STOP]], [[], episode.words[0][episode.words[0] > 0].tolist()]
     sizes = []
 
@@ -141,7 +142,7 @@ def test_rollout_estimates_agree_with_enumeration(model, chunk):
         return metric(ids, None) * (sentences + 1)
 
     torch.manual_seed(0)
-    values = prefix_values(episode.drafts, padded(words), score, rollouts=6000, chunk=chunk)
+    values = prefix_values(episode.drafts, padded(words).to(model.device), score, rollouts=6000, chunk=chunk)
     for sentence, length in product(range(2), range(4)):
         prefix = words[sentence][:length]
         endings = [ending for ending in SENTENCES if ending[:length] == prefix and len(prefix) == length]
@@ -152,22 +153,22 @@ def test_rollout_estimates_agree_with_enumeration(model, chunk):
 
 
 def test_rollouts_that_start_alike_are_computed_once(model, monkeypatch):
-    episode, sizes = make_stage(model, "word").play(batch(), greedy=True), []
+    episode, sizes = make_stage(model, "word").play(batch(model), greedy=True), []
     next_logits = Drafts.next_logits
     monkeypatch.setattr(Drafts, "next_logits", lambda drafts: sizes.append(len(drafts.briefs)) or next_logits(drafts))
     prefix_values(episode.drafts, episode.words, metric, rollouts=500, chunk=100_000)
     assert sizes == [2, 2 * 2, 2 * 4]
 
 
-def test_the_papers_credits_on_greedy_words(model):
-    episode = make_stage(model, "sentence").play(batch(), greedy=True)
+def test_the_papers_credits_on_greedy_words(model, tensor):
+    episode = make_stage(model, "sentence").play(batch(model), greedy=True)
     first, second = (row[row > 0].tolist() for row in episode.words)
     advantages = credit.sentence_credit(episode, metric).advantages
     assert advantages[:, 0].tolist() == pytest.approx([f(first), f(first + second) - f(first)])
 
-    values = model.estimate_values(PHOTO, input_ids=torch.tensor([first + second]))
+    values = model.estimate_values(PHOTO.to(model.device), input_ids=tensor([first + second]))
     sentence_values, word_values = values.sentence_values[0], values.word_values[0, len(first) :]
-    for differences, expected in ((False, lambda x: x), (True, lambda x: x.diff(prepend=torch.zeros(1)))):
+    for differences, expected in ((False, lambda x: x), (True, lambda x: x.diff(prepend=x.new_zeros(1)))):
         by_sentence = credit.sentence_value_credit(episode, differences).advantages[:, 0]
         by_word = credit.word_value_credit(episode, differences).advantages[1, : len(second)]
         torch.testing.assert_close(by_sentence, expected(sentence_values))

@@ -2,7 +2,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 
 from dhpv.train.credit.truth import Truth, sentence_rewards
 
@@ -14,7 +13,7 @@ CHANCES = {
 }
 
 
-def test_a_sentence_earns_for_being_true_and_new_and_pays_for_being_false(tiny_pretrained):
+def test_a_sentence_earns_for_being_true_and_new_and_pays_for_being_false(tiny_pretrained, inputs_from, tensor):
     asked = []
 
     def judge(tokens, claims):
@@ -25,7 +24,9 @@ def test_a_sentence_earns_for_being_true_and_new_and_pays_for_being_false(tiny_p
     photos = SimpleNamespace(rows=[4, 7], batch=lambda positions: {"region_features": [1 - positions[0]]})
     first = "A red bus stands on a street."
     texts = [f"{first} It has two decks.", f"{first} There is a sky. The bus is red.", first]
-    rewards = Truth(judge, photos, processor).rewards(processor(text=texts)["input_ids"], torch.tensor([4, 4, 7]), 2)
+    rewards = Truth(judge, photos, processor).rewards(
+        inputs_from(processor, text=texts)["input_ids"], tensor([4, 4, 7]), 2
+    )
 
     opening = 0.9 - 0.1 * 2  # four new words
     assert [row.sum() for row in rewards] == pytest.approx(

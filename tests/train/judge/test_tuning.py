@@ -32,7 +32,7 @@ def test_calibration_finds_the_line_behind_the_labels():
     )
 
 
-def test_tuning_separates_own_sentences_and_its_file_gives_the_same_judge(tiny_bases, monkeypatch):
+def test_tuning_separates_own_sentences_and_its_file_gives_the_same_judge(tiny_bases, monkeypatch, device):
     monkeypatch.setattr(tuning, "LAYERS", range(1, 3))
     monkeypatch.setattr(tuning, "LEARNING_RATE", 0.05)
     monkeypatch.setattr(tuning, "KEPT_SHARE", 0.9)
@@ -42,7 +42,7 @@ def test_tuning_separates_own_sentences_and_its_file_gives_the_same_judge(tiny_b
         def __len__(self):
             return len(images)
 
-    trained, loaded = Judge(str(tiny_bases["smolvlm"])), Judge(str(tiny_bases["smolvlm"]))
+    trained, loaded = Judge(str(tiny_bases["smolvlm"]), device), Judge(str(tiny_bases["smolvlm"]), device)
     claims = ["The wall is red.", "The wall is pink.", "The wall is blue."]
     before = loaded.logits(images[0, 0], claims)
     saved = tuning.tune(trained, Tokens(batch=lambda rows: {"region_features": images[rows[0]]}), claims[:1] * 40)
