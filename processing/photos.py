@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .photos_colours import to_srgb
 from .photos_decoding import FORMATS, load_pixels, open_image
+from .retry_after import Pacer, RequestError
 
 Photo = str | os.PathLike[str] | bytes | Image.Image
 Item = TypeVar("Item")
@@ -39,6 +41,8 @@ UPRIGHT = {
 
 # One lazily opened image may stand in a batch twice, and two threads cannot load it at once.
 _CALLERS_IMAGE_LOCK = threading.Lock()
+# Set in the threads of `read_ahead`, which could otherwise not be stopped during a server's pause.
+_pacer: ContextVar[Pacer] = ContextVar("pacer")
 
 
 class PhotoError(ValueError):
@@ -115,7 +119,8 @@ def read_ahead(read: Callable[[Item], Result], items: Iterable[Item], depth: int
             return PhotoError(error.name, error.cause)  # without the traceback, which holds the pixels
 
     pending: deque[Future[Result | PhotoError]] = deque()
-    pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
+    pacer = Pacer()
+    pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1), initializer=_pacer.set, initargs=(pacer,))
     try:
         for item in items:
             pending.append(pool.submit(attempt, item))
@@ -124,6 +129,7 @@ def read_ahead(read: Callable[[Item], Result], items: Iterable[Item], depth: int
         while pending:
             yield pending.popleft().result()
     finally:
+        pacer.stop()
         pool.shutdown(cancel_futures=True)
 
 
@@ -131,11 +137,14 @@ def _download(url: str) -> io.BytesIO:
     from huggingface_hub.utils import httpx
 
     too_large = PhotoError(url, f"larger than the download limit of {MAX_DOWNLOAD_BYTES // 10**6} MB")
-    body = io.BytesIO()
-    try:
+
+    def request() -> io.BytesIO:
+        body = io.BytesIO()
         with httpx.stream(
             "GET", url, follow_redirects=True, timeout=DOWNLOAD_TIMEOUT_SECONDS, headers={"User-Agent": "dhpv"}
         ) as response:
+            if "Retry-After" in response.headers:
+                response.raise_for_status()
             if not response.is_success:
                 raise PhotoError(url, f"HTTP {response.status_code} {response.reason_phrase}")
             if int(response.headers.get("Content-Length", 0)) > MAX_DOWNLOAD_BYTES:
@@ -144,10 +153,13 @@ def _download(url: str) -> io.BytesIO:
                 body.write(chunk)
                 if body.tell() > MAX_DOWNLOAD_BYTES:
                     raise too_large
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        body.seek(0)
+        return body
+
+    try:
+        return _pacer.get(Pacer()).send(request)
+    except (RequestError, httpx.InvalidURL) as error:
         raise PhotoError(url, f"cannot be downloaded: {error}") from error
-    body.seek(0)
-    return body
 
 
 def _decode(stored: Image.Image) -> Image.Image:

@@ -4,8 +4,6 @@ import hashlib
 import json
 import logging
 import os
-import threading
-import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,13 +11,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from dhpv.processing.photos import DOWNLOAD_TIMEOUT_SECONDS, MAX_DOWNLOAD_BYTES
+from dhpv.processing.retry_after import Pacer, RequestError
 
 from .atomic import atomic_file, write_atomically
 from .file_contents import read_json
 from .json_formats import STANFORD_SPLITS
 from .local_copies import cache_folder, writing_to_cache
 from .records import Record
-from .retry_after import seconds_to_wait
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +25,6 @@ STANFORD_TEXT_URL = "https://homes.cs.washington.edu/~ranjay/visualgenome/data/d
 STANFORD_SPLITS_URL = "https://cs.stanford.edu/people/ranjaykrishna/im2p"
 RETRIES = 2
 CONNECTIONS = 8
-MAX_WAITS = 10  # for one file, at a server's request
-MAX_WAIT_SECONDS = 300
 
 
 class UnavailableError(OSError):
@@ -96,14 +92,14 @@ def _fetch_photos(paths: dict[str, Path], needed: set[str]) -> None:
             outcomes = tqdm(pool.map(fetch, paths), "Downloading photos", len(paths), disable=None)
             errors = [error for error in outcomes if error]
         finally:
-            downloader.stopped.set()
+            downloader.pacer.stop()
             pool.shutdown(cancel_futures=True)
     if errors:
         logger.warning("photos that could not be downloaded: %d (first: %s)", len(errors), errors[0])
 
 
 class _Downloader:
-    """Shared by threads, so that all of them wait when a server asks one to."""
+    """Shared by threads."""
 
     def __init__(self) -> None:
         from huggingface_hub.utils import httpx
@@ -111,8 +107,7 @@ class _Downloader:
         self._client = httpx.Client(
             follow_redirects=True, timeout=DOWNLOAD_TIMEOUT_SECONDS, headers={"User-Agent": "dhpv"}
         )
-        self._not_before = 0.0
-        self.stopped = threading.Event()
+        self.pacer = Pacer()
 
     def __enter__(self) -> Self:
         return self
@@ -128,35 +123,18 @@ class _Downloader:
             return path
         if is_offline_mode():
             raise OfflineError(f"{url}: it is not in the cache, and HF_HUB_OFFLINE is set")
-        failures = waits = 0
-        while self._await_turn():
-            try:
-                with self._client.stream("GET", url) as response:
-                    _save(url, response, path)
-                return path
-            except httpx.InvalidURL as error:
-                raise UnavailableError(f"{url}: {error}") from None
-            except httpx.HTTPError as error:
-                answer = getattr(error, "response", None)
-                cause = f"the server answered {answer.status_code}" if answer else type(error).__name__
-                wait = seconds_to_wait(answer.headers.get("Retry-After", "")) if answer else None
-                if wait is None:
-                    failures += 1
-                    wait = failures
-                else:
-                    waits += 1
-                    cause += f" and asks for a pause of {wait:,.0f} seconds"
-                if failures > retries or waits > MAX_WAITS or wait > MAX_WAIT_SECONDS:
-                    raise ConnectionError(
-                        f"{url}: the download failed ({cause}); run the command again to resume"
-                    ) from error
-                self._not_before = max(self._not_before, time.monotonic() + wait)
-        raise ConnectionError(f"{url}: the download was stopped")
 
-    def _await_turn(self) -> bool:
-        while (wait := self._not_before - time.monotonic()) > 0 and not self.stopped.is_set():
-            self.stopped.wait(wait)
-        return not self.stopped.is_set()
+        def request() -> None:
+            with self._client.stream("GET", url) as response:
+                _save(url, response, path)
+
+        try:
+            self.pacer.send(request, retries)
+        except httpx.InvalidURL as error:
+            raise UnavailableError(f"{url}: {error}") from None
+        except RequestError as error:
+            raise ConnectionError(f"{url}: the download failed ({error}); run the command again to resume") from error
+        return path
 
 
 def _save(url: str, response: Any, path: Path) -> None:

@@ -1,6 +1,7 @@
 import io
 import struct
 import threading
+import time
 import zlib
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -274,9 +275,22 @@ def test_find_photos(tmp_path):
 
 
 @pytest.fixture
-def server():
+def asked():
+    """When each request came."""
+    return []
+
+
+@pytest.fixture
+def server(asked):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
+            asked.append(time.monotonic())
+            if self.path.startswith("/busy"):
+                *_, seconds, times = self.path.split("/")
+                if len(asked) <= int(times):
+                    self.send_response(429)
+                    self.send_header("Retry-After", seconds)
+                    return self.end_headers()
             self.send_response({"/moved": 302, "/missing": 404}.get(self.path, 200))
             self.send_header("Location", "/photo")
             if self.path == "/declared":
@@ -296,6 +310,32 @@ def test_urls(server, monkeypatch):
     for path, cause in {"missing": "HTTP 404", "declared": "limit of 1 MB", "undeclared": "limit of 1 MB"}.items():
         with pytest.raises(PhotoError, match=f"{server}/{path}: .*{cause}"):
             read_photo(f"{server}/{path}")
+
+
+def test_a_busy_server_gets_its_pause(server, asked, caplog):
+    assert np.array_equal(read_photo(f"{server}/busy/1/1"), COLOUR)
+    first, second = asked
+    assert second - first >= 1
+    assert caplog.messages == [f"{server}/busy/1/1: the server answered 429 and asks for a pause of 1 seconds"]
+
+
+@pytest.mark.parametrize(("pause", "requests"), [("301", 1), ("0", 11), ("soon", 1)])
+def test_a_server_that_stays_busy_is_given_up(server, asked, pause, requests):
+    with pytest.raises(PhotoError, match="cannot be downloaded: the server answered 429"):
+        read_photo(f"{server}/busy/{pause}/99")
+    assert len(asked) == requests
+
+
+def test_a_reader_that_leaves_does_not_sit_out_the_pause(server, asked):
+    def read(photo):
+        return read_photo(photo) if photo else None
+
+    results = read_ahead(read, [None, f"{server}/busy/30/1"])
+    next(results)
+    while not asked:
+        time.sleep(0.01)
+    results.close()
+    assert len(asked) == 1
 
 
 def test_one_lazily_opened_image_can_be_read_by_many_threads():

@@ -13,7 +13,7 @@ from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import httpx, validate_repo_id
 
-from dhpv.processing.sources.retry_after import seconds_to_wait
+from dhpv.processing.retry_after import seconds_to_wait
 
 from .checkpoint_files import read_checkpoint
 from .model_card import CARD_NAME, name_repository
