@@ -157,7 +157,7 @@ def test_a_folder_with_other_files_is_left_alone(smoke_arguments, tmp_path, caps
 
 def test_two_runs_cannot_share_a_folder(smoke_arguments, tmp_path, capsys):
     with RunFolder(tmp_path).locked():
-        assert main(smoke_arguments(tmp_path)) == 1
+        assert [main(smoke_arguments(tmp_path)) for _ in range(2)] == [1, 1]  # the first must leave the lock
     assert "in use by another run" in capsys.readouterr().err
 
 
@@ -172,9 +172,17 @@ def test_two_runs_cannot_share_a_folder(smoke_arguments, tmp_path, capsys):
     ],
 )
 def test_a_run_that_cannot_finish_is_refused_at_once(smoke_arguments, tmp_path, capsys, arguments, message):
-    assert main(smoke_arguments(tmp_path, *arguments)) == 1
+    assert main(smoke_arguments(tmp_path / "runs" / "mine", *arguments)) == 1
     assert message in capsys.readouterr().err
-    assert not (tmp_path / "run.json").exists()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_refused_run_leaves_the_users_own_folder_as_it_was(tmp_path):
+    folder = RunFolder(tmp_path)
+    with pytest.raises(ValueError, match="refused"), folder.locked():
+        folder.unavailable.write_text("[]")
+        raise ValueError("refused")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_fine_tune_that_gains_nothing_ends_early_and_says_so(finished_run, photo_folder, tmp_path, caplog):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ class RunFolder:
         self.path = path
         self.checkpoints = path / "checkpoints"
         self.record = RunRecord(path)
+        self.unavailable = path / ".unavailable.json"
+        self._lock = path / ".lock"
         self._metrics = path / "metrics.jsonl"
 
     def stage(self, name: str) -> Path:
@@ -34,15 +36,35 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other runs out. The lock ends with the process, however that ends."""
+        """Keep other runs out. The lock ends with the process, however that ends.
+
+        A run that ends before it has begun a stage leaves nothing behind.
+        """
         if not self.record.path.exists() and any(not entry.name.startswith(".") for entry in self.path.glob("*")):
             raise ValueError(f"{self.path} holds files that are not a run's: choose an empty or new --output_dir")
+        whole_path = self.path.resolve()
+        new_folders = [folder for folder in (whole_path, *whole_path.parents) if not folder.exists()]
         self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self._lock, timeout=0)
         try:
-            with FileLock(self.path / ".lock", timeout=0):
-                yield
+            lock.acquire()
         except Timeout:
             raise ValueError(f"{self.path} is in use by another run") from None
+        try:
+            yield
+        finally:
+            self._forget_unless_begun()
+            lock.release()
+            with suppress(OSError):  # a folder that holds anything stays
+                for folder in new_folders:
+                    folder.rmdir()
+
+    def _forget_unless_begun(self) -> None:
+        """Only under the lock: later, the files may be another run's."""
+        if not self.record.path.exists():
+            with suppress(OSError):  # Windows refuses, and there the lock removes its own file
+                self.unavailable.unlink(missing_ok=True)
+                self._lock.unlink()
 
     @contextmanager
     def staged(self, destination: Path) -> Iterator[Path]:

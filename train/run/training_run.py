@@ -94,7 +94,7 @@ class TrainingRun:
     def _prepare(self, stages: list[StageName]) -> tuple[DHPVModel, Workbench, dict[str, str | None]]:
         inputs, recorded = self.inputs, self.folder.record.read().get("fingerprints")
         # The run remembers which photos could not be downloaded, so one that appears later does not change its data.
-        unavailable = self.folder.path / ".unavailable.json"
+        unavailable = self.folder.unavailable
         if not recorded and self.processes.is_main:
             unavailable.unlink(missing_ok=True)
         self.processes.wait()
