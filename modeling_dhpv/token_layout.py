@@ -16,21 +16,19 @@ def keep(ids: Tensor, mask: Tensor) -> Tensor:
     return ids.where(mask, PAD)
 
 
-def align_left(ids: Tensor) -> Tensor:
-    """Close the gaps in each row of `ids` (rows, length), and keep no more padding than the longest row needs."""
-    padding = ids == PAD
-    width = int((~padding).sum(1).max())
-    return ids.gather(1, padding.argsort(dim=1, stable=True)[:, :width])
+def move_right(ids: Tensor) -> Tensor:
+    """Close the gaps in each row of `ids` (rows, length), so that the last column holds every row's latest token."""
+    return ids.gather(1, (ids != PAD).argsort(dim=1, stable=True))
 
 
 def align_right(ids: Tensor) -> Tensor:
-    """Like `align_left`, but the last column holds every row's latest token."""
-    return align_left(ids.flip(1)).flip(1)
+    """`move_right`, cut to the longest row. Finding that width makes the host wait for the device."""
+    return move_right(ids)[:, int((ids == PAD).sum(1).min()) :]
 
 
-def move_right(ids: Tensor) -> Tensor:
-    """Like `align_right`, but as wide as `ids`, which spares a wait for the device."""
-    return ids.gather(1, (ids != PAD).argsort(dim=1, stable=True))
+def align_left(ids: Tensor) -> Tensor:
+    """Like `align_right`, with the padding at the end."""
+    return align_right(ids.flip(1)).flip(1)
 
 
 def to_grid(ids: Tensor) -> Tensor:
