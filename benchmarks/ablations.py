@@ -2,8 +2,8 @@
 
     python benchmarks/ablations.py {table2,readings} --data FOLDER/stanford --output_dir FOLDER
 
-Each row is scored on validation from its last weights, so none profits from selection. The tables share row C, and
-running the command again resumes it.
+Each row is scored on validation from its last weights, so none profits from selection. The tables share rows C, WR and
+SR, and running the command again resumes it.
 """
 
 import argparse
@@ -42,6 +42,7 @@ PAPER = {"greedy": True, "temperature": 1, "cross_entropy_weight": 0}
 REWARDS = PAPER | {"word_target": "sentence", "rollouts": 5, "length_sigma": 6}
 VALUES = PAPER | {"differences": False}
 # The readings of the second table each change one or two things of these, which lack CIDEr-D's length factor.
+# With it, they are the rows WR and SR.
 WORDS = REWARDS | {"turns": {"worker": "word"}, "length_sigma": None}
 SENTENCES = REWARDS | {"turns": {"manager": "sentence"}, "length_sigma": None}
 SAMPLED = {"greedy": False, "samples": 1}
@@ -57,21 +58,21 @@ ROWS = {
     "words": Row("C", "rewards", WORDS),
     "words-K20": Row("C", "rewards", WORDS | {"rollouts": 20}),
     "words-slow": Row("C", "rewards", WORDS | {"learning_rate": 2.5e-5}),
-    "words-length": Row("C", "rewards", WORDS | {"length_sigma": 6}),
     "words-bleu": Row("C", "rewards", WORDS | {"metric": "bleu_2"}),
     "words-closest": Row("C", "rewards", WORDS | {"length_sigma": 6, "word_target": "closest"}),
     "words-sampled": Row("C", "rewards", WORDS | SAMPLED),
     "words-paragraph": Row("C", "rewards", WORDS | {"word_target": "paragraph"}),
     "words-sampled-paragraph": Row("C", "rewards", WORDS | SAMPLED | {"word_target": "paragraph"}),
     "sentences": Row("C", "rewards", SENTENCES),
-    "sentences-length": Row("C", "rewards", SENTENCES | {"length_sigma": 6}),
     "sentences-bleu": Row("C", "rewards", SENTENCES | {"metric": "bleu_2"}),
     "sentences-baseline": Row("C", "rewards", SENTENCES | SAMPLED | {"samples": 3}),
 }
 # Each row with its number of seeds.
 TABLES = {
     "table2": {"C": 3, "SR": 1, "WR": 1, "HR": 3, "SV": 1, "WV": 1, "full": 3, "sparse": 3},
-    "readings": {name: 1 for name in ("C", *ROWS) if name.startswith(("C", "words", "sentences"))},
+    "readings": dict.fromkeys(
+        ["C", "WR", "SR", *(name for name in ROWS if name.startswith(("words", "sentences")))], 1
+    ),
 }
 PLOTTED = ("HR", "sparse")
 
