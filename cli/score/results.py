@@ -30,6 +30,8 @@ def read_results(path: Path) -> tuple[Captions, dict[str, str]]:
         image_id, caption = as_name(fields.get("image_id"), where), fields.get("caption")
         if not image_id:
             raise ValueError(f'{where}: it has no "image_id"')
+        if "caption" not in fields:
+            raise ValueError(f'{where}: it has no "caption"')
         if not isinstance(caption, str):
             raise ValueError(f'{where}: its "caption" should be text, not {json.dumps(caption):.60}')
         if len(caption) > MAX_TEXT_CHARACTERS:

@@ -1,7 +1,9 @@
 """Text files read with a bound on memory, and with errors that name the file."""
 
 import json
+import re
 import zipfile
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from .photo_names import is_hidden
 MAX_LINE_CHARACTERS = 4_000_000
 MAX_JSON_BYTES = 500_000_000
 JSON_LINES_ENDINGS = (".jsonl", ".ndjson")
+_LIST_OF_OBJECTS = re.compile(rb"\[\s*(\{|$)")  # as its first line starts
 
 
 def read_lines(path: Path, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
@@ -47,9 +50,9 @@ def read_json(path: Path) -> Any:
 def is_json_lines(path: Path) -> bool:
     """`Dataset.to_json` writes an object a line, whatever the file is called."""
     with path.open("rb") as file:
-        first, second = file.readline(1 << 20).strip(), file.read(1)
+        first, second = file.readline(1 << 20).removeprefix(BOM_UTF8).strip(), file.read(1)
     if path.suffix.lower() in JSON_LINES_ENDINGS:
-        return not first.startswith(b"[")
+        return not _LIST_OF_OBJECTS.match(first)
     return first.endswith(b"}") and second == b"{"
 
 

@@ -19,7 +19,7 @@ STANFORD_SPLITS = {"train": "train_split.json", "validation": "val_split.json", 
 
 
 def read_json_file(path: Path, options: SourceOptions) -> Iterator[Record]:
-    if path.suffix.lower() == ".json" and is_json_lines(path):
+    if path.suffix.lower() != ".zip" and is_json_lines(path):
         return read_json_lines(path, options)
     content = read_json(path)
     if isinstance(content, list):

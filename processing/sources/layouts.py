@@ -20,7 +20,7 @@ from .records import Record
 from .results import is_own_results
 from .splits import guess_split, split_mentioned
 from .stored_datasets import load_from_disk, load_from_hub
-from .tables import read_dataset, read_json_lines, read_parquet
+from .tables import read_dataset, read_parquet
 from .text_files import read_text_files
 from .workbooks import read_workbook
 
@@ -32,8 +32,8 @@ READERS = {
     ".txt": read_delimited,
     ".token": read_delimited,
     ".xlsx": read_workbook,
-    ".jsonl": read_json_lines,
-    ".ndjson": read_json_lines,
+    ".jsonl": read_json_file,
+    ".ndjson": read_json_file,
     ".json": read_json_file,
     ".parquet": read_parquet,
 }

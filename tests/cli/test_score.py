@@ -184,6 +184,7 @@ def test_other_ways_to_write_the_same_results(run, results):
         ([], "no results"),
         ({"annotations": []}, "should be a list"),
         (["A dog."], 'entry 1: it has no "image_id"'),
+        ([{"image_id": 3, "text": "A."}], 'entry 1: it has no "caption"'),
         ([{"image_id": 3, "caption": None}], 'entry 1: its "caption" should be text, not null'),
         ([{"image_id": 3, "caption": "a " * 50_001}], "over the limit of 100,000 characters"),
         ([{"image_id": 3, "caption": "A."}, {"image_id": "3", "caption": "B."}], "entry 2: duplicate image id '3'"),

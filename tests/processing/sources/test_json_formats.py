@@ -22,6 +22,12 @@ def test_coco_and_karpathy_keep_their_ids_and_every_caption(folder):
         }
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_list_in_a_file_named_as_json_lines_is_read(folder, encoding):
+    (path := folder / "rows.jsonl").write_text('[\n  {"image": "a.jpg", "text": "A cat."}\n]\n', encoding)
+    assert summary(load_paragraphs(path)) == {"train": [("a", ["A cat."], None)]}
+
+
 def test_stanford_without_its_splits_is_refused(folder):
     for file in stanford(folder).glob("*_split.json"):
         file.unlink()
