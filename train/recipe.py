@@ -78,6 +78,7 @@ class GenerationSettings(Settings):
 
 class StageSettings(Settings):
     epochs: Positive
+    max_steps: Count | None
     batch_size: Count
     photos_per_pass: Count | None
     text_only: NotNegative

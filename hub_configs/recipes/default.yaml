@@ -45,6 +45,7 @@ generation:                    # used to validate and to explore, and saved as t
 
 pretrain:                      # Eq. 17
   epochs: 1                    # passes over the paragraphs that have a photo; may be a fraction
+  max_steps: null              # shortens the stage, with its schedule and validations, if the epochs would take more
   batch_size: 8                # photos a step, over all processes and accumulation steps
   photos_per_pass: 4           # the most in one backward pass, which bounds the memory; null for no limit
   text_only: 0.0               # paragraphs without a photo for each one with a photo, if the data has any
@@ -63,6 +64,7 @@ pretrain:                      # Eq. 17
 
 rewards:                       # Eq. 11-14, 18 and 19
   epochs: 0.12
+  max_steps: null
   batch_size: 12
   photos_per_pass: 2
   text_only: 0.0
@@ -96,6 +98,7 @@ rewards:                       # Eq. 11-14, 18 and 19
 
 retrieval:                     # Eq. 15 and 16
   epochs: 1
+  max_steps: null
   batch_size: 32
   photos_per_pass: null
   text_only: 0.0
@@ -114,6 +117,7 @@ retrieval:                     # Eq. 15 and 16
 
 value_networks:                # Eq. 7-10
   epochs: 8
+  max_steps: null
   batch_size: 32
   photos_per_pass: null
   text_only: 0.0
@@ -134,6 +138,7 @@ value_networks:                # Eq. 7-10
 
 values:                        # Eq. 20 and 21
   epochs: 0.25
+  max_steps: null
   batch_size: 16
   photos_per_pass: 2
   text_only: 0.0

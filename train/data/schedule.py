@@ -32,23 +32,27 @@ class Step(NamedTuple):
 
 class Schedule:
     def __init__(self, examples: Examples, phases: Sequence[Phase], settings: StageSettings, seed: int) -> None:
-        self.examples, self.phases, self.settings = examples, phases, settings
+        self.examples, self.settings = examples, settings
         self._epoch = lru_cache(1)(lambda number, text_only: examples.epoch(number, text_only, seed))
+        ends = np.cumsum([0, *(math.ceil(phase.epochs * self._steps_per_epoch(phase)) for phase in phases)])
+        if settings.max_steps and ends[-1] > settings.max_steps:  # each phase keeps its share
+            ends = ends * settings.max_steps // ends[-1]
+        self.phases = list(zip(phases, np.diff(ends).tolist(), strict=True))
 
     def __len__(self) -> int:
-        return sum(map(self._steps, self.phases))
+        return sum(steps for _, steps in self.phases)
 
     def __getitem__(self, step: int) -> Step:
         earlier_epochs = 0
-        for phase in self.phases:
-            if step < self._steps(phase):
-                return self._step(phase, step, earlier_epochs)
-            step -= self._steps(phase)
-            earlier_epochs += math.ceil(phase.epochs)
+        for phase, steps in self.phases:
+            if step < steps:
+                return self._step(phase, step, steps, earlier_epochs)
+            step -= steps
+            earlier_epochs += math.ceil(steps / self._steps_per_epoch(phase))
         raise IndexError(step)
 
-    def _step(self, phase: Phase, step: int, earlier_epochs: int) -> Step:
-        size, steps = self.settings.batch_size, self._steps(phase)
+    def _step(self, phase: Phase, step: int, steps: int, earlier_epochs: int) -> Step:
+        size = self.settings.batch_size
         epoch, place = divmod(step, self._steps_per_epoch(phase))
         examples = self._epoch(earlier_epochs + epoch, phase.text_only)[place * size :][:size]
         if self.settings.schedule == "stepped":
@@ -59,6 +63,3 @@ class Schedule:
 
     def _steps_per_epoch(self, phase: Phase) -> int:
         return math.ceil(self.examples.epoch_size(phase.text_only) / self.settings.batch_size)
-
-    def _steps(self, phase: Phase) -> int:
-        return math.ceil(phase.epochs * self._steps_per_epoch(phase))

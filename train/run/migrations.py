@@ -2,9 +2,11 @@
 
 from typing import Any
 
-FORMAT_VERSION = 3
+from dhpv.train.recipe import STAGES
 
-# The keys that format 3 added to recipes, at the values that say what earlier runs did.
+FORMAT_VERSION = 4
+
+# The keys that each format added to recipes, at the values that say what earlier runs did.
 _EVERY_STAGE = {"photos_per_pass": None, "patience": None}
 _POLICY_GRADIENT = {"select_by": "cider", "sentences": None, "stop_weight": 0.0}
 _ADDED_IN_3: dict[str, dict[str, Any]] = {
@@ -16,12 +18,19 @@ _ADDED_IN_3: dict[str, dict[str, Any]] = {
     | {"select_by": "objective", "target": "retrieval", "photos": None, "sentences": None, "min_confidence": 0.0},
     "values": _EVERY_STAGE | _POLICY_GRADIENT,
 }
+_ADDED_IN_4: dict[str, dict[str, Any]] = {stage: {"max_steps": None} for stage in STAGES}
 
 
 def migrate(record: dict[str, Any]) -> dict[str, Any]:
     """Formats 1 and 2 have the same keys. They name no built-in recipe, so their own recipe is their defaults."""
-    if record["format_version"] == FORMAT_VERSION:
-        return record
-    recipe = record["recipe"] | {name: record["recipe"][name] | added for name, added in _ADDED_IN_3.items()}
-    recipe["judge"] = "HuggingFaceTB/SmolVLM-500M-Instruct"
-    return record | {"format_version": FORMAT_VERSION, "recipe": recipe, "defaults": {"name": None, "settings": recipe}}
+    if record["format_version"] < 3:
+        recipe = _with_keys(record["recipe"], _ADDED_IN_3) | {"judge": "HuggingFaceTB/SmolVLM-500M-Instruct"}
+        record = record | {"recipe": recipe, "defaults": {"name": None, "settings": recipe}}
+    if record["format_version"] < 4:
+        defaults = record["defaults"] | {"settings": _with_keys(record["defaults"]["settings"], _ADDED_IN_4)}
+        record = record | {"recipe": _with_keys(record["recipe"], _ADDED_IN_4), "defaults": defaults}
+    return record | {"format_version": FORMAT_VERSION}
+
+
+def _with_keys(recipe: dict[str, Any], added: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    return recipe | {section: recipe[section] | keys for section, keys in added.items()}

@@ -21,14 +21,16 @@ EARLIER = Path(__file__).with_name("earlier")
 DATA = runpy.run_path(str(Path(__file__).with_name("earlier_data.py")))
 
 
-@pytest.mark.parametrize("commit", ["b792b20", "e337eeb"])
+@pytest.mark.parametrize("commit", ["b792b20", "e337eeb", "af81b9f"])
 def test_an_earlier_checkpoint_writes_what_it_wrote(commit):
     model, processor = (auto.from_pretrained(EARLIER / commit / "run") for auto in (AutoModel, AutoProcessor))
     ids = model.generate(torch.tensor(np.stack([DATA["features"](index) for index in range(4)])))
     assert processor.batch_decode(ids) == json.loads((EARLIER / commit / "paragraphs.json").read_text())
 
 
-@pytest.mark.parametrize(("commit", "stage", "penalty"), [("b792b20", "pretrain", 4), ("e337eeb", "rewards", 3)])
+@pytest.mark.parametrize(
+    ("commit", "stage", "penalty"), [("b792b20", "pretrain", 4), ("e337eeb", "rewards", 3), ("af81b9f", "pretrain", 3)]
+)
 def test_an_earlier_run_goes_on_as_its_release_would_have(commit, stage, penalty, tmp_path, caplog, capsys):
     run = shutil.copytree(EARLIER / commit / "run", tmp_path / "run")
     command = DATA["command"](tmp_path / "data", run)
@@ -40,7 +42,7 @@ def test_an_earlier_run_goes_on_as_its_release_would_have(commit, stage, penalty
     expected = load_file(EARLIER / commit / f"finished_{stage}.safetensors")
     torch.testing.assert_close(load_file(run / "stages" / stage / "model.safetensors"), expected, atol=1e-4, rtol=1e-3)
     record = json.loads((run / "run.json").read_text())
-    assert (record["format_version"], record["begun"]) == (3, list(STAGES))
+    assert (record["format_version"], record["begun"]) == (4, list(STAGES))
     assert AutoModel.from_pretrained(run).generation_config.trigram_penalty == penalty
 
 
