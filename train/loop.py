@@ -4,7 +4,7 @@ import logging
 import math
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from .data.examples import Batch
@@ -41,10 +41,17 @@ def seed_from(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
-def make_optimizer(parameters: list[nn.Parameter], settings: StageSettings) -> torch.optim.Optimizer:
+def make_optimizer(
+    parameters: list[nn.Parameter], settings: StageSettings, rates: Mapping[Tensor, float]
+) -> torch.optim.Optimizer:
     groups = [
-        {"params": [weight for weight in parameters if weight.ndim > 1], "weight_decay": settings.weight_decay},
-        {"params": [bias for bias in parameters if bias.ndim == 1], "weight_decay": 0},
+        {
+            "params": [weight for weight in parameters if (weight.ndim > 1, rates.get(weight, 1)) == (decays, rate)],
+            "weight_decay": settings.weight_decay * decays,
+            "rate": rate,
+        }
+        for rate in dict.fromkeys((1, *rates.values()))
+        for decays in (True, False)
     ]
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, settings.learning_rate, momentum=0.9)
@@ -80,7 +87,7 @@ class Loop:
 
         learning = {parameter for network in stage.networks() for parameter in network.parameters()}
         parameters = {name: parameter for name, parameter in stage.model.named_parameters() if parameter in learning}
-        self.state = TrainingState(parameters, make_optimizer(list(parameters.values()), self.settings))
+        self.state = TrainingState(parameters, make_optimizer(list(parameters.values()), self.settings, stage.rates()))
         self.checkpoints = Checkpoints(folder.checkpoints, stage.name, options.keep_checkpoints)
         last_steps = {entry["stage"]: entry["step"] for entry in folder.read_metrics() if entry["stage"] != stage.name}
         self.earlier_steps = sum(last_steps.values())
@@ -186,6 +193,7 @@ class Loop:
         for parameter in learning:
             parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
             gradients.append(parameter.grad)
+        stage.mask_gradients()
         stopping = torch.tensor(float(len(signals)), device=processes.device)
         processes.add_up([*gradients, total, stopping])
         norm = torch.stack([gradient.flatten().dot(gradient.flatten()) for gradient in gradients]).sum().sqrt()
@@ -197,7 +205,7 @@ class Loop:
                 f"before it; a lower {stage.name}.learning_rate usually helps"
             )
         for group in self.state.optimizer.param_groups:
-            group["lr"] = learning_rate
+            group["lr"] = learning_rate * group["rate"]
         self.state.optimizer.step()
         return bool(stopping)
 

@@ -97,6 +97,7 @@ class StageSettings(Settings):
 class PretrainSettings(StageSettings):
     photo_epochs: NotNegative
     stop_loss_weight: NotNegative
+    new_word_rate: Positive | None
 
 
 class ValueNetworkSettings(StageSettings):

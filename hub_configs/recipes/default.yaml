@@ -61,6 +61,8 @@ pretrain:                      # Eq. 17
   select_by: objective         # what the stage optimises; or last, cider, bleu_1 to bleu_4 or rouge_l
   patience: null               # end the stage after this many validations without a gain
   stop_loss_weight: 5.0
+  new_word_rate: null          # for the LSTM: the vectors of words that --init_from lacks learn this many times as
+                               # fast as the rest of the model, and those of its own words get no gradient
 
 rewards:                       # Eq. 11-14, 18 and 19
   epochs: 0.12

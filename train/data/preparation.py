@@ -75,6 +75,7 @@ def prepare(
     fingerprints = {"data": train.fingerprint + validation.fingerprint, "init_from": digest(model) if model else None}
 
     text = [paragraph for references in train.references for paragraph in references]
+    known_tokens = model.config.vocab_size if model else 0
     torch.manual_seed(recipe.seed)
     if processor is None:
         settings = source.settings if isinstance(source, RegionEncoder) else None
@@ -98,7 +99,7 @@ def prepare(
     model.generation_config = generation_config(
         recipe.generation, examples.ids, processor.punctuation_ids, model.generation_config
     )
-    return model, Workbench(recipe, processor, examples, held_out, processes, user_metrics), fingerprints
+    return model, Workbench(recipe, processor, examples, held_out, processes, user_metrics, known_tokens), fingerprints
 
 
 def _load_checkpoint(name: str, features: list[str]) -> tuple[DHPVModel, DHPVProcessor]:

@@ -19,6 +19,7 @@ _ADDED_IN_3: dict[str, dict[str, Any]] = {
     "values": _EVERY_STAGE | _POLICY_GRADIENT,
 }
 _ADDED_IN_4: dict[str, dict[str, Any]] = {stage: {"max_steps": None} for stage in STAGES}
+_ADDED_IN_4["pretrain"]["new_word_rate"] = None
 
 
 def migrate(record: dict[str, Any]) -> dict[str, Any]:

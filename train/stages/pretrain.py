@@ -10,6 +10,7 @@ from torch.nn import functional
 from dhpv.token_layout import PAD
 from dhpv.train.data.examples import Batch
 from dhpv.train.data.schedule import Phase
+from dhpv.worker_lstm import LSTMWorker
 
 from .stage import SupervisedStage
 
@@ -25,6 +26,18 @@ class Pretrain(SupervisedStage):
 
     def loss(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         return self.model(**batch.labelled).loss, {}
+
+    def rates(self) -> dict[Tensor, float]:
+        worker, rate = self.model.worker, self.settings.new_word_rate
+        if not (rate and isinstance(worker, LSTMWorker)):
+            return {}
+        return dict.fromkeys((worker.embedding.weight, worker.output.weight, worker.output.bias), rate)
+
+    def mask_gradients(self) -> None:
+        """Adam would push down each word that a few dozen texts lack at its full rate, until only theirs are left."""
+        for words in self.rates():
+            assert words.grad is not None
+            words.grad[: self.bench.known_tokens] = 0
 
     def validate(self) -> dict[str, Any]:
         def surprises(batch: Batch) -> Tensor:

@@ -63,6 +63,13 @@ class Stage(ABC):
     def losses(self, batch: Batch, step: int) -> Iterator[Loss]:
         """One for each of `passes(batch)`, computed only when it is asked for."""
 
+    def rates(self) -> dict[Tensor, float]:
+        """The weights that learn at a multiple of the stage's rate."""
+        return {}
+
+    def mask_gradients(self) -> None:  # noqa: B027
+        """Zero the gradients of any parts of a weight that should not learn."""
+
     def passes(self, batch: Batch) -> list[slice]:
         size = self.settings.photos_per_pass or len(batch.rows)
         return [slice(start, min(start + size, len(batch.rows))) for start in range(0, len(batch.rows), size)]

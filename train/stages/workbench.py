@@ -33,6 +33,7 @@ class Workbench:
     validation: Examples
     processes: Processes
     user_metrics: Mapping[str, UserMetric] = field(default_factory=dict)
+    known_tokens: int = 0  # how many of the processor's came with the checkpoint that the run started from
 
     @cached_property
     def imagined(self) -> ImaginedRegions:
