@@ -30,6 +30,19 @@ def test_each_turn_moves_its_own_half_and_not_the_other(workbench, tmp_path, sta
         assert getattr(model, half).get_parameter(f"{'topic.0' if half == 'manager' else 'output'}.bias").grad.any()
 
 
+@pytest.mark.parametrize("tied", [True, False])
+def test_new_words_learn_at_their_own_rate_and_known_ones_stay(workbench, tmp_path, tied):
+    rates = "pretrain.schedule=stepped", "pretrain.learning_rate=0.01", "pretrain.new_word_rate=5"
+    model, bench = workbench(*rates, "pretrain.weight_decay=0", f"model.tie_word_embeddings={tied}")
+    bench.known_tokens, before = 9, {name: weight.clone() for name, weight in model.state_dict().items()}
+    loop_for(stage_for("pretrain", model, bench), tmp_path).train_step(0, [])
+    moves = {name: (weight - before[name]).abs() for name, weight in model.state_dict().items()}
+    for name in ("worker.embedding.weight", "worker.output.weight", "worker.output.bias"):
+        assert moves[name][:9].max() == 0
+        assert moves[name][9:].max().item() == pytest.approx(0.05, rel=0.01)  # Adam's first step is its rate
+    assert moves["worker.topic_gates.weight"].max().item() == pytest.approx(0.01, rel=0.01)
+
+
 def test_accumulation_gives_the_whole_batchs_gradient(workbench, tmp_path):
     gradients = []
     for passes in (1, 3, 20):

@@ -185,6 +185,16 @@ def test_a_refused_run_leaves_the_users_own_folder_as_it_was(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_fine_tune_learns_new_words_and_keeps_the_checkpoints_own(finished_run, photo_folder, tmp_path):
+    sheet = tmp_path / "sheet.csv"
+    rows = (f"{path},Archive {path.stem.split('_')[0]}.\n" for path in sorted(photo_folder.glob("*.png")))
+    sheet.write_text("file_name,text\n" + "".join(rows))
+    result = train(sheet, tmp_path / "run", "finetune", finished_run, settings={"pretrain.learning_rate": 0.01})
+    known = AutoModel.from_pretrained(finished_run).worker.embedding.weight
+    assert result.model.worker.embedding.weight[:-1].cpu().equal(known)
+    assert {(text.split()[0], len(text.split())) for text in result.scores["samples"]} == {("Archive", 2)}
+
+
 def test_a_fine_tune_that_gains_nothing_ends_early_and_says_so(finished_run, photo_folder, tmp_path, caplog):
     result = train(photo_folder, tmp_path, "finetune", finished_run, settings={"pretrain.learning_rate": 5.0})
     assert not result.improved

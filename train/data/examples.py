@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from dhpv.modeling_dhpv import IGNORED_LABEL
 from dhpv.processing.feature_cache import CachedRegions, DatasetPhotos
 from dhpv.processing.processing_dhpv import DHPVProcessor
+from dhpv.scoring import tokenize
 from dhpv.token_layout import FULL_STOP, PAD, UNKNOWN
 from dhpv.train.recipe import DataSettings
 
@@ -35,6 +37,12 @@ class Split(NamedTuple):
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps([self.corpus, self.regions.fingerprint]).encode()).hexdigest()[:16]
+
+
+def differ(references: list[list[str]]) -> bool:
+    """Whether any two of the photos that have texts have different words."""
+    words = (tokenize(" ".join(own)) for own in references if own)
+    return any(one != other for one, other in pairwise(words))
 
 
 class Batch(NamedTuple):

@@ -26,7 +26,7 @@ from dhpv.train.run.processes import Processes
 from dhpv.train.stages.workbench import Workbench
 
 from .decoding_defaults import generation_config
-from .examples import Examples, Split
+from .examples import Examples, Split, differ
 
 logger = logging.getLogger(__name__)
 
@@ -95,6 +95,8 @@ def prepare(
             raise ValueError(
                 f"no photo of the {part.split.name} split has a paragraph with a word in it, which {needy[0]} needs"
             )
+    if needy and not (differ(validation.references) or differ(train.corpus)):
+        raise ValueError(f"{inputs.name}: every training photo has the same text, {text[0]!r:.60}: check text_column")
     model = model or new_model(recipe.model, processor, examples)
     model.generation_config = generation_config(
         recipe.generation, examples.ids, processor.punctuation_ids, model.generation_config

@@ -1,5 +1,6 @@
 """The first stage: cross-entropy on the reference paragraphs (Eq. 17)."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from dhpv.train.data.schedule import Phase
 from dhpv.worker_lstm import LSTMWorker
 
 from .stage import SupervisedStage
+
+MOST_SURPRISE = 700  # a token, past which a diverged model's perplexity would overflow
 
 
 class Pretrain(SupervisedStage):
@@ -52,4 +55,4 @@ class Pretrain(SupervisedStage):
             return torch.stack([totals, (batch.input_ids != PAD).sum(1)], dim=1).tolist()
 
         loss, tokens = np.sum(self.bench.for_each_validation_photo(losses), axis=0)
-        return {"perplexity": float(np.exp(loss / tokens))} | self.bench.score_policy(self.model)
+        return {"perplexity": math.exp(min(loss / tokens, MOST_SURPRISE))} | self.bench.score_policy(self.model)

@@ -17,7 +17,7 @@ from dhpv.scoring.judge import Judge
 from dhpv.token_layout import PAD
 from dhpv.train.credit.metric import UserMetric
 from dhpv.train.credit.truth import Truth
-from dhpv.train.data.examples import Batch, Examples
+from dhpv.train.data.examples import Batch, Examples, differ
 from dhpv.train.data.imagined_regions import ImaginedRegions
 from dhpv.train.recipe import Recipe
 from dhpv.train.run.processes import Processes
@@ -49,8 +49,8 @@ class Workbench:
 
     @property
     def contrast(self) -> Examples:
-        """The paragraphs that validation sets a photo's own against. A single photo has none in its own split."""
-        return self.validation if sum(map(bool, self.validation.split.references)) > 1 else self.train
+        """The paragraphs that validation sets a photo's own against. A handful of photos may have no others."""
+        return self.validation if differ(self.validation.split.references) else self.train
 
     def for_each_validation_photo(self, measure: Callable[[Batch], list[Any]], bare: bool = False) -> list[Any]:
         """`measure` of all validation batches, joined. The batches are the same for any number of processes.
