@@ -1,9 +1,12 @@
 """The `image-to-text` pipeline: a photo in, its paragraph out."""
 
 import os
+from collections.abc import Sized
 from typing import Any
 
 from transformers import Pipeline
+
+BATCH_SIZE = 16  # a pretrained Worker reads its weights once for a word of each photo
 
 
 class DHPVPipeline(Pipeline):
@@ -34,6 +37,9 @@ class DHPVPipeline(Pipeline):
             photos = [{"images": photo, "text": opening} for photo, opening in zip(photos, text, strict=True)]
         elif text is not None:
             options = dict(**options, prompt=text)
+        given = self._forward_params | options | (options.get("generate_kwargs") or {})
+        if isinstance(photos, Sized) and self._batch_size is None and given.get("streamer") is None:
+            options.setdefault("batch_size", BATCH_SIZE)
         return super().__call__(photos, **options)
 
     def _sanitize_parameters(

@@ -68,6 +68,24 @@ def test_one_photo_a_batch_and_a_stream_equal_generate(pipe, photos, directly):
     assert [texts(results) for results in pipe(photo for photo in photos)] == expected
 
 
+def test_a_list_is_written_in_batches_unless_the_user_says_otherwise(pipe, photos, directly, word, monkeypatch):
+    sizes, generate = [], pipe.model.generate
+
+    def counting(**inputs):
+        sizes.append(len(inputs["region_features"]))
+        return generate(**inputs)
+
+    monkeypatch.setattr(pipe.model, "generate", counting)
+    openings = ["", f"{word} {word}. {word}", word]
+    expected = [directly(photo, opening) for photo, opening in zip(photos, openings, strict=True)]
+    assert [texts(results) for results in pipe(photos * 6, text=openings * 6)] == expected * 6
+    assert sizes == [16, 2]
+    pipe(photos, batch_size=2)
+    pipe(photos, generate_kwargs={"streamer": transformers.TextIteratorStreamer(pipe.processor)})
+    next(iter(pipe(photo for photo in photos)))
+    assert sizes[2:] == [2, 1, 1, 1, 1, 1]
+
+
 def test_several_paragraphs_stay_with_their_photo(pipe, photos, directly):
     options = {"num_beams": 3, "num_return_sequences": 2, "num_sentences": 2}
     expected = [directly(photo, **options) for photo in photos]
