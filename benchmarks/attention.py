@@ -42,7 +42,7 @@ def main() -> None:
     arguments = parser.parse_args()
     describer, masks = Describer.from_arguments(arguments), object_masks(json.loads(arguments.objects.read_bytes()))
     photos = [str(arguments.photos / name) for name in masks]
-    regions = list(encode_through_cache(describer.processor.region_encoder, photos))
+    regions = list(encode_through_cache(describer.processor.region_encoder, photos, describer.model.device))
 
     sums = np.zeros((len(photos), 4))  # of sentences, hits, chances and hits of the photo's middle
     for start in range(0, len(photos), 16):

@@ -55,6 +55,4 @@ def measure() -> Iterator[Row]:
         folder = Path(name)
         seconds, peak = run(DHPV, "describe", photos[0], "--picture", folder / "pictures")
         yield Row("dhpv describe --picture, one photo", seconds, peak_bytes=peak)
-        seconds, peak = run(DHPV, "describe", *photos[7::70][:64])
-        yield Row("dhpv describe, a photo of 64", seconds / 64, note="loading included", peak_bytes=peak)
         yield busy_cores("describe", *photos[:3])

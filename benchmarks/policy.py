@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -48,12 +47,10 @@ def train(stage: Stage, steps: int | None = None) -> float:
     """Seconds a photo through the training loop, reading from the cache and the optimizer included."""
     with tempfile.TemporaryDirectory() as folder:
         loop = Loop(stage, RunFolder(Path(folder)), LoopOptions(), on_best=print)
-        began = time.perf_counter()
+        began = timing.now()
         for step in range(steps or loop.steps):
             loop.train_step(step, [])
-    return (time.perf_counter() - began) / (
-        steps * stage.settings.batch_size if steps else len(stage.bench.train.with_photo)
-    )
+    return (timing.now() - began) / (steps * stage.settings.batch_size if steps else len(stage.bench.train.with_photo))
 
 
 def measure() -> Iterator[Row]:

@@ -1,7 +1,6 @@
 """A step of the default recipe's `rewards` beside trl's RLOO trainer, with the same base, LoRA rank and judge."""
 
 import tempfile
-import time
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -67,7 +66,7 @@ def rloo_step(bench: Any, model: Any, tokens: int) -> float:
 
     class Clock(PrinterCallback):
         def on_step_end(self, *_: Any, **__: Any) -> None:
-            ends.append(time.perf_counter())
+            ends.append(timing.now())
 
         def on_log(self, *_: Any, **__: Any) -> None:
             pass

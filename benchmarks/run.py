@@ -11,6 +11,7 @@ import timing
 
 TOPICS = (
     "starter",
+    "hundreds",
     "llama_cpp",
     "reward_step",
     "policy",

@@ -14,6 +14,7 @@ from torch.nn import functional
 from transformers import AutoModel, AutoModelForCausalLM, AutoProcessor, AutoTokenizer
 
 from dhpv.cli.score.results import read_results
+from dhpv.devices import present_device
 from dhpv.processing.photos import read_photo
 from dhpv.processing.sources.paragraphs import read_paragraphs
 from dhpv.processing.text import join_tokens, split_sentences
@@ -23,6 +24,7 @@ from dhpv.scoring.variety import text_statistics
 LANGUAGE_MODEL = "openai-community/gpt2"
 MATCHING_MODEL = "google/siglip-base-patch16-224"
 BATCH = 16
+DEVICE = present_device()
 
 
 def typeset(text: str) -> str:
@@ -36,10 +38,10 @@ def batches(items: list) -> list[list]:
 
 def perplexities(systems: list[list[str]]) -> list[float]:
     tokenizer = AutoTokenizer.from_pretrained(LANGUAGE_MODEL)
-    model = AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL)
+    model = AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL).to(DEVICE)
     results = []
     for texts in systems:
-        encoded = [tokenizer(tokenizer.bos_token + text, return_tensors="pt").input_ids for text in texts]
+        encoded = [tokenizer(tokenizer.bos_token + text, return_tensors="pt").input_ids.to(DEVICE) for text in texts]
         loss = sum(model(ids, labels=ids).loss * (ids.shape[1] - 1) for ids in encoded)
         results.append(float((loss / sum(ids.shape[1] - 1 for ids in encoded)).exp()))
     return results
@@ -47,18 +49,19 @@ def perplexities(systems: list[list[str]]) -> list[float]:
 
 def photo_ranks(photos: list[str], systems: list[list[str]]) -> list[Tensor]:
     """For each paragraph, how many other photos match it better than its own. The model reads 64 tokens."""
-    processor, model = AutoProcessor.from_pretrained(MATCHING_MODEL), AutoModel.from_pretrained(MATCHING_MODEL)
+    processor = AutoProcessor.from_pretrained(MATCHING_MODEL)
+    model = AutoModel.from_pretrained(MATCHING_MODEL).to(DEVICE)
     inputs = (
         processor(images=[read_photo(photo) for photo in batch], return_tensors="pt") for batch in batches(photos)
     )
-    seen = functional.normalize(torch.cat([model.vision_model(**batch).pooler_output for batch in inputs]))
+    seen = functional.normalize(torch.cat([model.vision_model(**batch.to(DEVICE)).pooler_output for batch in inputs]))
     ranks = []
     for texts in systems:
         inputs = (
             processor(text=batch, padding="max_length", truncation=True, return_tensors="pt")
             for batch in batches(texts)
         )
-        match = torch.cat([model.text_model(**batch).pooler_output for batch in inputs]) @ seen.T
+        match = torch.cat([model.text_model(**batch.to(DEVICE)).pooler_output for batch in inputs]) @ seen.T
         ranks.append((match > match.diagonal()[:, None]).sum(1))
     return ranks
 

@@ -1,6 +1,5 @@
 """The starter beside its base model under transformers, in whichever precision is faster for that."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +19,7 @@ FOLDER, BATCH = 64, 8
 
 def measure() -> Iterator[Row]:
     device, photos = timing.device(), find_photos(timing.DATA / "stanford/images")[7::70][:FOLDER]
-    writer = pipeline("image-text-to-text", model=dhpv.STARTER, device=device)
+    writer = pipeline("image-to-text", model=dhpv.STARTER, trust_remote_code=True, device=device)
     model, processor = writer.model, writer.processor
 
     def describe(batch: list, **options: Any) -> torch.Tensor:
@@ -30,12 +29,12 @@ def measure() -> Iterator[Row]:
     few = photos[:3]
     tokens = round(sum(describe([photo], min_confidence=0).shape[1] for photo in few) / len(few))
     alone = best_time(lambda: [describe([photo]) for photo in few], repeats=1) / len(few)
-    piped = best_time(lambda: [writer(str(photo), text="") for photo in few], repeats=1) / len(few)
+    piped = best_time(lambda: [writer(str(photo)) for photo in few], repeats=1) / len(few)
     yield Row("starter, one photo, through the pipeline", piped, "generate()", alone)
 
-    began = time.perf_counter()
+    began = timing.now()
     inputs = processor(images=photos, device=device).to(device)
-    encoding = (time.perf_counter() - began) / FOLDER
+    encoding = (timing.now() - began) / FOLDER
     together = encoding + best_time(lambda: model.generate(**inputs), repeats=1) / FOLDER
     mean_tokens = round(float(model.generate(**inputs, min_confidence=0).count_nonzero(1).float().mean()))
     yield Row(f"starter, a photo of {FOLDER}, encoding alone", encoding)

@@ -35,15 +35,20 @@ def device() -> "torch.device":
     return present_device()
 
 
+def now() -> float:
+    """The clock, once the device has done all that it was given."""
+    if "torch" in sys.modules and device().type != "cpu":
+        sys.modules["torch"].accelerator.synchronize()
+    return time.perf_counter()
+
+
 def best_time(work: Callable[[], object], repeats: int = 3) -> float:
     """The shortest of `repeats` runs, which leaves out warming up and most of the noise."""
     times = []
     for _ in range(repeats):
-        began = time.perf_counter()
+        began = now()
         work()
-        if "torch" in sys.modules and device().type != "cpu":
-            sys.modules["torch"].accelerator.synchronize()
-        times.append(time.perf_counter() - began)
+        times.append(now() - began)
     return min(times)
 
 
