@@ -44,13 +44,18 @@ def set_up(*settings: str) -> tuple[DHPVModel, Workbench]:
 
 
 def train(stage: Stage, steps: int | None = None) -> float:
-    """Seconds a photo through the training loop, reading from the cache and the optimizer included."""
+    """Seconds a photo through the training loop, reading from the cache and the optimizer included.
+
+    It times the whole stage, or else that many `steps` after two that prepare the references and the optimizer.
+    """
     with tempfile.TemporaryDirectory() as folder:
         loop = Loop(stage, RunFolder(Path(folder)), LoopOptions(), on_best=print)
-        began = timing.now()
-        for step in range(steps or loop.steps):
+        timed = range(2, 2 + steps) if steps else range(loop.steps)
+        for step in range(timed.stop):
+            if step == timed.start:
+                began = timing.now()
             loop.train_step(step, [])
-    return (timing.now() - began) / (steps * stage.settings.batch_size if steps else len(stage.bench.train.with_photo))
+        return (timing.now() - began) / sum(len(loop.schedule[step].examples) for step in timed)
 
 
 def measure() -> Iterator[Row]:
@@ -81,8 +86,7 @@ def measure() -> Iterator[Row]:
         yield decoding_row(work, model.eval(), rival, batches, beams)
 
     stage = stage_for("rewards", model, bench)
-    train(stage, steps=1)  # prepares the references
-    theirs = rival and best_time(lambda: rival.self_critical(features[:8], samples=5), repeats=2) / 8
+    theirs = rival and best_time(lambda: rival.self_critical(features[:8], samples=5), repeats=3) / 8
     yield Row("self-critical step, a photo, 5 samples", train(stage, steps=8), peer.NAME, theirs)
 
 

@@ -53,6 +53,7 @@ def _set_up() -> None:
 
     layers.make_product = regions_networks.make_product = packing.packed_product
     layers.make_coarse_product = packing.int8_product
+    layers.compute_product = packing.onednn_linear
     packing.reuse_large_blocks()
     AutoConfig.register(DHPVConfig.model_type, DHPVConfig, exist_ok=True)
     AutoModel.register(DHPVConfig, DHPVModel, exist_ok=True)

@@ -21,11 +21,17 @@ def plain_product(weight: Tensor, bias: Tensor | None, rows: int) -> Product:
 
 # The installed package puts faster ones here. The second may round a bfloat16 weight further.
 make_product = make_coarse_product = plain_product
+compute_product = nn.functional.linear
 
 
 def fixed_product(weight: Tensor, bias: Tensor | None, coarse: bool = False) -> Product:
     """A linear layer for inputs without gradients, for as long as its weights stay the same."""
     return (make_coarse_product if coarse else make_product)(weight, bias, TYPICAL_ROWS)
+
+
+def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`functional.linear`, by the installed package's kernel if there is one."""
+    return compute_product(inputs, weight, bias)
 
 
 @contextmanager
@@ -49,9 +55,9 @@ class Linear(nn.Linear):
 class SealedLinear(nn.Module):
     """A `Linear` that peft does not take for one, for places where the loss would never train an adapter."""
 
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self.in_features, self.weight, self.bias = linear.in_features, linear.weight, linear.bias
+        self.in_features, self.weight, self.bias = layer.in_features, layer.weight, layer.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
         return _multiply(self, inputs)
@@ -68,7 +74,7 @@ def sealed(network: Network) -> Network:
 def _multiply(layer: Linear | SealedLinear, inputs: Tensor) -> Tensor:
     products = _products.get()
     if products is None or not (inputs.is_cpu and len(inputs)):
-        return nn.functional.linear(inputs, layer.weight, layer.bias)
+        return product(inputs, layer.weight, layer.bias)
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else layer.weight.dtype
     if (layer, dtype) not in products:
         bias = None if layer.bias is None else layer.bias.to(dtype)

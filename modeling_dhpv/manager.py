@@ -11,6 +11,8 @@ from .layers import Dropout, Linear
 from .recurrence import LSTMState, Recurrence
 from .token_layout import rank_in_group
 
+SENTENCES_PER_CHUNK = 16  # their matches with the regions stay in the processor's cache
+
 
 class Scene(NamedTuple):
     """A batch of photos as the policy sees them."""
@@ -75,10 +77,10 @@ class Manager(nn.Module):
         super().__init__()
         size = self.topic_size = config.hidden_size
         self.sets_topics = config.topics
-        self.region_projection = nn.Linear(config.region_size, size)
+        self.region_projection = Linear(config.region_size, size)
         self.attention_gates = Linear(config.embedding_size + size, 4 * size)
         self.attention_lstm = Recurrence(size)
-        self.region_key = nn.Linear(size, config.attention_size)
+        self.region_key = Linear(size, config.attention_size)
         self.region_query = Linear(size, config.attention_size, bias=False)
         self.region_score = nn.Linear(config.attention_size, 1, bias=False)
         self.manager_gates = Linear(2 * size, 4 * size)
@@ -122,10 +124,20 @@ class Manager(nn.Module):
         seen = self.dropout(torch.cat([previous, scene.mean.index_select(0, photos)], dim=1))
         focus = advance(self.attention_lstm, self.attention_gates(seen))
 
-        match = scene.keys.index_select(0, photos).add_(self.region_query(focus)[:, None]).tanh_()
-        attention = self.region_score(match)[..., 0].masked_fill(~scene.mask[photos], -torch.inf).softmax(1)
+        scores = self._match(scene, photos, self.region_query(focus))
+        attention = scores.masked_fill(~scene.mask[photos], -torch.inf).softmax(1)
         attended = ByPhoto(scene, photos)(lambda weights: weights @ scene.vectors, attention)
 
         hidden = advance(self.manager_lstm, self.manager_gates(self.dropout(torch.cat([attended, focus], dim=1))))
         topics = self.topic(hidden) if self.sets_topics else torch.zeros_like(hidden)
         return Plan(topics, self.stop(hidden)[:, 0], attention, hidden)
+
+    def _match(self, scene: Scene, photos: Tensor, queries: Tensor) -> Tensor:
+        """a_i (sentences, regions), but for a constant that the softmax drops.
+
+        tanh(x) is 2 sigmoid(2x) - 1, for which some processors need a tenth of the time.
+        """
+        keys, size = 2 * scene.keys, SENTENCES_PER_CHUNK if queries.is_cpu else len(queries)
+        chunks = zip(photos.split(size), (2 * queries[:, None]).split(size), strict=True)
+        scores = [self.region_score(keys.index_select(0, own).add_(query).sigmoid_()) for own, query in chunks]
+        return 2 * torch.cat(scores)[..., 0]

@@ -1,13 +1,15 @@
-"""Faster products with fixed weights on a CPU, through torch's private operators.
+"""Faster products on a CPU, through torch's private operators.
 
 This file never travels with a checkpoint, which must keep working if torch renames them.
 """
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from .layers import Product, plain_product
 
@@ -23,7 +25,38 @@ CAN_USE_INT8 = (
     and hasattr(torch.ops.onednn, "qlinear_prepack")
     and hasattr(torch.ops.onednn, "qlinear_pointwise")
 )
+FEWEST_MULTIPLICATIONS = 2**24  # that repay setting oneDNN up for a new shape
 ROWS_PER_PART = 1024  # of a weight that is being rounded
+
+
+def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Torch gives plain float32 products and their gradients to MKL, which has half oneDNN's speed on AMD."""
+    is_plain = inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if not (CAN_PACK and inputs.is_cpu and is_plain and inputs.numel() * len(weight) >= FEWEST_MULTIPLICATIONS):
+        return functional.linear(inputs, weight, bias)
+    return _Product.apply(inputs, weight, bias)
+
+
+def _multiply(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return _multiply(inputs, weight, bias)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (inputs, weight), needed, gradient = ctx.saved_tensors, ctx.needs_input_grad, gradient.contiguous()
+        rows, inputs = gradient.flatten(0, -2), inputs.flatten(0, -2)
+        return (
+            _multiply(gradient, weight.T) if needed[0] else None,
+            _multiply(inputs.T, rows.T).T if needed[1] else None,  # only a first operand is copied to transpose it
+            rows.sum(0) if needed[2] else None,
+        )
 
 
 def packed_product(weight: Tensor, bias: Tensor | None, rows: int) -> Product:
@@ -37,7 +70,7 @@ def packed_product(weight: Tensor, bias: Tensor | None, rows: int) -> Product:
     if not (CAN_PACK and weight.is_cpu and has_kernel):
         return plain_product(weight, bias, rows)
     packed, dtype = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), rows), weight.dtype
-    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs.to(dtype), packed, bias, "none", [], "")
+    return lambda inputs: _multiply(inputs.to(dtype), packed, bias)
 
 
 def int8_product(weight: Tensor, bias: Tensor | None, rows: int) -> Product:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .layers import SealedLinear, fixed_weights
+from .layers import SealedLinear, fixed_product, fixed_weights, product
 
 
 class LSTMState(NamedTuple):
@@ -92,12 +92,13 @@ class _ThroughTime(torch.autograd.Function):
         steps = zip(
             *(field.split(ctx.counts) for field in (gates, d_gates, gradient.index_select(0, by_time))), strict=True
         )
-        d_later, d_later_cell = d_gates[:0], cells[0][:0]
+        d_later, d_later_cell, to_hidden = d_gates[:0], cells[0][:0], fixed_product(weight.T, None)
         for time, (now, d_now, d_hidden) in reversed(list(enumerate(steps))):
             write, keep, show, candidate = now.chunk(4, dim=1)
             d_write, d_keep, d_show, d_candidate = d_now.chunk(4, dim=1)
             squashed = cells[time].tanh()
-            d_hidden[: len(d_later)].addmm_(d_later, weight)
+            if len(d_later):
+                d_hidden[: len(d_later)].add_(to_hidden(d_later))
             d_cell = torch.ops.aten.tanh_backward(d_hidden * show, squashed)
             d_cell[: len(d_later)].add_(d_later_cell)
 
@@ -112,5 +113,5 @@ class _ThroughTime(torch.autograd.Function):
         d_weight = None
         if ctx.needs_input_grad[1] and len(hiddens) > 1:
             earlier = torch.cat([hidden[:rows] for hidden, rows in zip(hiddens, ctx.counts[1:], strict=False)])
-            d_weight = d_gates[ctx.counts[0] :].T @ earlier
+            d_weight = product(earlier.T, d_gates[ctx.counts[0] :].T).T
         return d_gates.index_select(0, by_time.argsort()), d_weight, None, None, None

@@ -25,19 +25,21 @@ def test_no_packed_weight_outlives_its_block():
 
 
 @pytest.mark.parametrize("share", [0.1, 0.25, 0.9])
-def test_dropout_drops_its_share_independently_and_keeps_the_mean(share):
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(share, device):
     torch.manual_seed(0)
-    dropout, ones = Dropout(share), torch.ones(20_001, 5)
-    outputs = dropout(ones)
+    dropout, ones = Dropout(share), torch.ones(20_001, 5, device=device)
+    outputs = dropout(ones).cpu()
     assert outputs.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
     torch.testing.assert_close((outputs == 0).float().mean(0), torch.full((5,), share), atol=0.01, rtol=0)
     torch.testing.assert_close(outputs.T.corrcoef(), torch.eye(5), atol=0.03, rtol=0)
     assert dropout.eval()(ones).equal(ones)
 
 
-def test_chosen_log_probs_have_cross_entropys_values_and_gradient():
+def test_chosen_log_probs_have_cross_entropys_values_and_gradient(device):
     torch.manual_seed(0)
-    logits, targets, weights = torch.randn(6, 9), torch.randint(1, 9, (6,)), torch.randn(6)
+    logits, targets, weights = (
+        part.to(device) for part in (torch.randn(6, 9), torch.randint(1, 9, (6,)), torch.randn(6))
+    )
     logits[:, 0] = -torch.inf
     chosen, everything = ChosenLogProbs.apply(logits.requires_grad_(), targets[:, None])
     plain = -functional.cross_entropy(logits, targets, reduction="none")

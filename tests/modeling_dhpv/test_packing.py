@@ -15,6 +15,18 @@ def error(ours, exact):
     return float(((ours - exact).norm(dim=1) / exact.norm(dim=1)).max())
 
 
+@pytest.mark.parametrize("shape", [(0,), (3,), (700,), (7, 100)])
+@pytest.mark.parametrize("has_bias", [True, False])
+@pytest.mark.parametrize("frozen", [None, 0, 1])
+def test_onednns_product_and_gradients_are_the_plain_ones(shape, has_bias, frozen):
+    torch.manual_seed(0)
+    operands = [torch.randn(*shape, 300)[..., ::2], torch.randn(200, 150), torch.randn(200) if has_bias else None]
+    learning = [part.requires_grad_() for place, part in enumerate(operands) if place != frozen and part is not None]
+    ours, plain, weights = packing.onednn_linear(*operands), functional.linear(*operands), torch.randn(*shape, 200)
+    results = ([outputs, *torch.autograd.grad((outputs * weights).sum(), learning)] for outputs in (ours, plain))
+    torch.testing.assert_close(*results, atol=2e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("size", [64, 192, 960])
 def test_rounding_keeps_the_products_of_rows(size):
     rows = (

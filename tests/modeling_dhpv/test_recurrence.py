@@ -10,7 +10,7 @@ TORCHS_ORDER = torch.arange(4 * SIZE).view(4, SIZE)[[0, 1, 3, 2]].flatten()
 
 
 @pytest.mark.parametrize("lengths", [[1], [1, 1], [4], [2, 6, 1, 6, 3, 5]])
-def test_states_and_gradients_are_those_of_torchs_lstm(lengths):
+def test_states_and_gradients_are_those_of_torchs_lstm(lengths, device):
     torch.manual_seed(0)
     ours, theirs = Recurrence(SIZE), nn.LSTM(4 * SIZE, SIZE, bias=False)
     gates, weights = torch.randn(sum(lengths), 4 * SIZE, requires_grad=True), torch.randn(sum(lengths), SIZE)
@@ -20,13 +20,14 @@ def test_states_and_gradients_are_those_of_torchs_lstm(lengths):
         "weight_hh_l0": ours.recurrent.weight[TORCHS_ORDER],
     }
     plain = torch.cat([torch.func.functional_call(theirs, theirs_weights, (part,))[0] for part in gates.split(lengths)])
-    hidden = ours(gates, torch.arange(7) < torch.tensor(lengths)[:, None])
 
-    def gradients(states):
-        return torch.autograd.grad((states * weights).sum(), [gates, ours.recurrent.weight], materialize_grads=True)
+    def results(states):
+        inputs = [gates, ours.recurrent.weight]
+        return [states, *torch.autograd.grad((states.cpu() * weights).sum(), inputs, materialize_grads=True)]
 
-    torch.testing.assert_close(hidden, plain)
-    torch.testing.assert_close(gradients(hidden), gradients(plain))
+    expected = results(plain)
+    hidden = ours.to(device)(gates.to(device), (torch.arange(7) < torch.tensor(lengths)[:, None]).to(device))
+    torch.testing.assert_close(results(hidden), expected, check_device=False)
     assert gates.equal(given)
 
 

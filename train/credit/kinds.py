@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dhpv.layers import fixed_weights
 from dhpv.manager import Scene
 from dhpv.modeling_dhpv import DHPVModel
 from dhpv.sentence_search import Drafts, write_sentences
@@ -29,7 +30,6 @@ class Episode:
     scene: Scene
     rules: WordRules  # of the policy that explores
     grid: Tensor  # (paragraphs, sentences, words)
-    briefs: Briefs  # of each sentence
     rows: Tensor  # of the training split: (paragraphs,)
     greedy: bool
 
@@ -48,6 +48,12 @@ class Episode:
     @property
     def paragraph_of_sentence(self) -> Tensor:
         return self.present.nonzero()[:, 0]
+
+    @cached_property
+    def briefs(self) -> Briefs:
+        """Of each sentence."""
+        with fixed_weights():
+            return self.model.plan(self.scene, self.grid)[1]
 
     @cached_property
     def reading(self) -> Reading:

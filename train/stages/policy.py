@@ -87,7 +87,8 @@ class PolicyGradient(Stage):
             "reward": rewards.sum(1).mean(),
             "words": self.decoding.count_words(episode.grid.flatten(1)).float().mean(),
         }
-        grid, photo_of_sentence, samples = episode.grid, episode.briefs.photos, episode.samples
+        grid, samples = episode.grid, episode.samples
+        photo_of_sentence = episode.paragraph_of_sentence // samples
         del episode  # with all that the Worker noted
 
         for photos in self.passes(batch):
@@ -115,7 +116,7 @@ class PolicyGradient(Stage):
         rules = self.decoding if greedy else self.exploring
         grid = to_grid(ParagraphWriter(model.manager, model.worker, scene, rules).write())
         rows = batch.rows.repeat_interleave(len(grid) // len(batch.rows))
-        return Episode(model, scene, self.exploring, grid, model.plan(scene, grid)[1], rows, greedy)
+        return Episode(model, scene, self.exploring, grid, rows, greedy)
 
     def log_probs(self, scene: Scene, briefs: Briefs, words: Tensor) -> tuple[Tensor, Tensor]:
         """log π of `words` (briefs, longest), and π's mean entropy there."""
