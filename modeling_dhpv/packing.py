@@ -51,7 +51,7 @@ class _Product(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (inputs, weight), needed, gradient = ctx.saved_tensors, ctx.needs_input_grad, gradient.contiguous()
-        rows, inputs = gradient.flatten(0, -2), inputs.flatten(0, -2)
+        rows, inputs = gradient.view(-1, len(weight)), inputs.reshape(-1, weight.shape[1])
         return (
             _multiply(gradient, weight.T) if needed[0] else None,
             _multiply(inputs.T, rows.T).T if needed[1] else None,  # only a first operand is copied to transpose it
