@@ -21,7 +21,7 @@ def plain_product(weight: Tensor, bias: Tensor | None, rows: int) -> Product:
 
 # The installed package puts faster ones here. The second may round a bfloat16 weight further.
 make_product = make_coarse_product = plain_product
-compute_product = nn.functional.linear
+compute_product: Callable[[Tensor, Tensor, Tensor | None], Tensor] = nn.functional.linear
 
 
 def fixed_product(weight: Tensor, bias: Tensor | None, coarse: bool = False) -> Product:

@@ -10,8 +10,6 @@ from safetensors.torch import load_file
 from torch import Tensor
 from transformers import AutoModelForImageTextToText
 
-from dhpv.processing.regions_tokens import has_fast_bfloat16
-
 from .chat import Chat
 
 DEFAULT_JUDGE = "HuggingFaceTB/SmolVLM-500M-Instruct"
@@ -53,7 +51,7 @@ class Judge:
             except (OSError, ValueError) as error:
                 raise OSError(f"{name}, the judge, cannot be loaded: {str(error).splitlines()[0]}") from None
             self.model.requires_grad_(False).to(self.device)
-            if self.model.dtype != torch.bfloat16 or not has_fast_bfloat16(self.device):
+            if self.model.dtype != torch.bfloat16 or not _has_fast_bfloat16(self.device):
                 self.model.float()
             self.decoder = self.model.get_decoder()
             self.calibration = torch.tensor([1.0, 0, 0])
@@ -127,3 +125,9 @@ class Judge:
             if f"{name}.up" in tuning:
                 change = tuning[f"{name}.up"].float() @ tuning[f"{name}.down"].float()
                 weight.data = (weight + change.to(self.device)).to(weight.dtype)
+
+
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cpu":
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
