@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -58,8 +58,11 @@ def peak_bytes(usage: resource.struct_rusage) -> int:
 
 @cache
 def matrix_speed() -> float:
-    """FLOP/s of a large float32 matrix product. The floor of any work is its FLOP at this speed."""
+    """FLOP/s of a large float32 product by the faster kernel. The floor of any work is its FLOP at this speed."""
     import torch
 
+    from dhpv.packing import onednn_linear
+
     square = torch.randn(2048, 2048, device=device())
-    return 2 * 2048**3 / best_time(lambda: square @ square, repeats=8)
+    kernels = torch.nn.functional.linear, onednn_linear
+    return 2 * 2048**3 / min(best_time(partial(kernel, square, square, None), repeats=8) for kernel in kernels)
