@@ -47,7 +47,7 @@ class Workbench:
         assert examples.split.judged is not None
         return Truth(self.judge, examples.split.judged, self.processor)
 
-    @property
+    @cached_property
     def contrast(self) -> Examples:
         """The paragraphs that validation sets a photo's own against. A handful of photos may have no others."""
         return self.validation if differ(self.validation.split.references) else self.train
